@@ -1,0 +1,47 @@
+# One non-recursive build. Each folder adds to the lists below from its own Makefile.inc.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -I$(top_srcdir) -I$(top_builddir) $(PMIX_CFLAGS:-I%=-isystem %) $(HWLOC_CFLAGS) $(CATCH2_CFLAGS)
+AM_CXXFLAGS = $(SHUNT_CXXFLAGS) $(SHUNT_WARNINGS) $(SHUNT_SANITIZE) -fvisibility=hidden -fvisibility-inlines-hidden
+AM_CFLAGS = -std=gnu11 $(SHUNT_WARNINGS) $(SHUNT_SANITIZE)
+AM_LDFLAGS = -pthread $(SHUNT_SANITIZE)
+
+bin_PROGRAMS =
+bin_SCRIPTS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_PROGRAMS =
+check_LTLIBRARIES =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = README.md docs
+TESTS =
+
+# Headers for plugin authors, installed as <shunt/NAME.h>.
+pkginclude_HEADERS =
+
+# Plugins link libsupport.la at most: everything else reaches them through the host's table of functions.
+plugindir = $(libdir)/shunt
+plugin_LTLIBRARIES =
+PLUGIN_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared
+
+# libsupport: helpers without state. libcore: framework/, runtime/ and mca/, less the BTLs.
+noinst_LTLIBRARIES += libsupport.la libcore.la
+libsupport_la_SOURCES =
+libcore_la_SOURCES =
+libcore_la_LIBADD = libsupport.la $(PMIX_LIBS) $(HWLOC_LIBS) $(LTDL_LIBS)
+
+include framework/Makefile.inc
+include runtime/Makefile.inc
+include mca/btl/Makefile.inc
+include mca/btl/openib/Makefile.inc
+include mca/btl/gni/Makefile.inc
+include mca/bml/Makefile.inc
+include mca/pml/Makefile.inc
+include mca/coll/Makefile.inc
+include mca/osc/Makefile.inc
+include test/Makefile.inc
+include mpi/Makefile.inc
+include contrib/Makefile.inc
+include contrib/ugni-sim/Makefile.inc

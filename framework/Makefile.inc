@@ -1,0 +1,17 @@
+pkginclude_HEADERS += framework/component.h
+
+libsupport_la_SOURCES += \
+	framework/clock.hpp \
+	framework/descriptor.hpp \
+	framework/intrusive_list.hpp \
+	framework/pool.hpp \
+	framework/status.hpp \
+	framework/text.cpp \
+	framework/text.hpp
+
+libcore_la_SOURCES += \
+	framework/buffer.hpp \
+	framework/components.hpp \
+	framework/diagnostics.cpp \
+	framework/diagnostics.hpp \
+	framework/parameter.hpp

@@ -1,0 +1,39 @@
+// The registry of components, loaded or linked in.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/component.h"
+
+namespace shunt {
+
+// Declaring one at namespace scope registers a component that is linked into the library.
+struct BuiltinComponent {
+    explicit BuiltinComponent(const shunt_component& component);
+};
+
+// A kind of component. Declaring one at namespace scope also declares the parameter, of the same name, that selects
+// among its components.
+class Framework {
+public:
+    Framework(const char* name, std::uint32_t version, std::uint32_t minimum_size, const char* help);
+
+    struct Selected {
+        const shunt_component* component; // stays loaded for the life of the process
+        bool named;                       // the user asked for it by name
+    };
+
+    // The components that the user's "a,b" or "^a,b" leaves, in order of name. A plugin that is broken or of another
+    // version is skipped with a reason; if it was named, this throws Error instead.
+    std::vector<Selected> select() const;
+
+private:
+    const char* name_;
+    std::uint32_t version_;
+    std::uint32_t minimum_size_;
+};
+
+} // namespace shunt

@@ -1,0 +1,21 @@
+// Messages to the user, on standard error.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace shunt {
+
+// Who is speaking, such as "rank 3 on node7". Set once, before any other thread reports.
+void set_reporter_name(std::string name);
+
+// Writes "shunt: NAME: TEXT" in one system call, so that the lines of different ranks do not mix.
+void report(std::string_view text);
+
+[[noreturn]] void invariant_broken(const char* condition, const char* file, int line);
+
+} // namespace shunt
+
+// For Shunt's own invariants, in every build. Never for what a user or a peer can get wrong.
+#define SHUNT_ASSERT(condition) \
+    (__builtin_expect(!!(condition), 1) ? void() : ::shunt::invariant_broken(#condition, __FILE__, __LINE__))

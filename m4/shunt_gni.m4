@@ -1,0 +1,3 @@
+AC_DEFUN([SHUNT_CHECK_GNI], [
+shunt_gni_summary=no
+])

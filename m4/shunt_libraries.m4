@@ -1,0 +1,13 @@
+# What Shunt cannot be built without. Names every missing package at once.
+AC_DEFUN([SHUNT_CHECK_LIBRARIES], [
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing: install the package pkg-config, then run autoreconf -fi])])
+PKG_PROG_PKG_CONFIG
+shunt_missing=
+AS_IF([test -z "$PKG_CONFIG"], [shunt_missing="$shunt_missing pkg-config"])
+PKG_CHECK_MODULES([PMIX], [pmix >= 4.1], [], [shunt_missing="$shunt_missing libpmix-dev"])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0], [], [shunt_missing="$shunt_missing libhwloc-dev"])
+AC_CHECK_HEADER([ltdl.h], [AC_SUBST([LTDL_LIBS], [-lltdl])], [shunt_missing="$shunt_missing libltdl-dev"])
+AM_PATH_PYTHON([3.8], [], [shunt_missing="$shunt_missing python3"])
+AS_IF([test -n "$shunt_missing"],
+    [AC_MSG_ERROR([missing packages. On Debian or Ubuntu: apt-get install$shunt_missing])])
+])

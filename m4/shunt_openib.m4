@@ -1,0 +1,3 @@
+AC_DEFUN([SHUNT_CHECK_OPENIB], [
+shunt_openib_summary=no
+])

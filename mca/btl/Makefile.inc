@@ -1,0 +1,1 @@
+pkginclude_HEADERS += mca/btl/btl.h

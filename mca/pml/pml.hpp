@@ -1,0 +1,107 @@
+// The point-to-point layer, as MPI, collectives and one-sided communication see it. Messages between two ranks match
+// in the order sent and arrive exactly once, whatever happens to the lanes. Every call needs the engine's lock, and
+// none blocks: wait with engine.wait_until().
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "framework/buffer.hpp"
+#include "framework/intrusive_list.hpp"
+#include "framework/status.hpp"
+
+namespace shunt::pml {
+
+// The standard ABI's values, so that MPI passes them through. Any other tag, negative or not, is an ordinary one.
+constexpr int any_source = -1;
+constexpr int any_tag = -2;
+
+// What a message is matched on. The PML gives none of it any further meaning, so a context needs no setting up, and a
+// message may arrive before its receiver has heard of the context.
+struct Envelope {
+    std::uint64_t context;
+    std::int32_t source; // the sender's rank in its communicator
+    std::int32_t tag;
+
+    bool operator==(const Envelope&) const = default;
+};
+
+// A send or a receive. The caller owns it, and keeps it, its memory and its layout in place until it is complete.
+// It may then be started again.
+struct Request {
+    // The caller sets these.
+    Envelope envelope; // a receive's wildcards are replaced when it matches
+    Buffer buffer;
+    int peer; // rank in the job. any_source for a wildcard receive, until it matches
+    // If set, called after `complete` is, from a later round of progress, perhaps on the helper thread, and never from
+    // inside start_send() or start_receive(). It may start requests and destroy this one, but must not wait.
+    void (*on_complete)(Request&) = nullptr;
+    void* owner = nullptr; // for the callback
+
+    // The PML sets these.
+    bool complete;
+    Status status;
+    std::uint64_t message_bytes; // as sent; more than buffer.bytes if truncated
+
+    // The PML's own.
+    ListLink<Request> link;
+    std::uint64_t stamp;
+    bool synchronous;
+    bool posted;
+};
+
+enum class SendMode : std::uint8_t {
+    blocking,    // the caller may now leave to compute, so only a long burst is batched
+    nonblocking, // a wait will follow, so all but the first of a burst are batched
+    synchronous, // completes only once matched
+};
+
+struct Message; // one that has arrived and is not yet received
+
+struct Probed {
+    Envelope envelope;
+    int peer;
+    std::uint64_t bytes;
+    Status status; // if not ok, the peer is lost and nothing was found
+};
+
+// For a report on a rank that seems stuck.
+struct Outstanding {
+    enum class Kind { send, receive, unmatched_message } kind;
+    Envelope envelope;
+    int peer;
+    std::uint64_t bytes;
+};
+
+class Pml {
+public:
+    virtual ~Pml() = default;
+
+    // Sends a short contiguous message, not synchronously, with no request. If false, nothing was done: use
+    // start_send().
+    virtual bool try_send(int peer, const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) = 0;
+
+    // Either may complete the request before it returns.
+    virtual void start_send(Request& request, SendMode mode) = 0;
+    virtual void start_receive(Request& request) = 0;
+
+    // Completes a receive that has not matched, with Status::cancelled. Does nothing to any other request.
+    virtual void cancel(Request& request) = 0;
+
+    // Looks, without making progress, for the message that a receive would match. With `claimed`, it also takes the
+    // message out of matching, for start_receive_claimed(), which fills in the request's envelope and peer.
+    virtual bool probe(int peer, const Envelope& pattern, Probed& found, Message** claimed) = 0;
+    virtual void start_receive_claimed(Request& request, Message* claimed) = 0;
+
+    // After Status::unreachable or peer_died: a sentence that names the peer, its host, and each rail with its cause.
+    // A wildcard receive fails when a peer that has sent in its context is lost, and `peer` then says which.
+    virtual std::string describe_loss(int peer) const = 0;
+
+    // Says that wildcard receives in this context only stand ready to serve, so they neither watch peers nor fail.
+    virtual void set_listening(std::uint64_t context, bool listening) = 0;
+
+    virtual std::vector<Outstanding> outstanding() const = 0;
+};
+
+} // namespace shunt::pml

@@ -1,0 +1,1 @@
+libcore_la_SOURCES += runtime/engine.hpp runtime/engine_lock.hpp runtime/job.hpp

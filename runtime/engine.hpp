@@ -1,0 +1,168 @@
+// The progress engine: the loop that drives communication, for the application while it is inside MPI, and from a
+// helper thread while it is not. All state below the MPI layer belongs to whoever holds the engine's lock.
+#pragma once
+
+#include <poll.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "framework/clock.hpp"
+#include "framework/descriptor.hpp"
+#include "framework/intrusive_list.hpp"
+#include "runtime/engine_lock.hpp"
+
+namespace shunt {
+
+// What the engine drives: the point-to-point layer and all beneath it.
+class Driver {
+public:
+    virtual ~Driver() = default;
+    // Returns 0 if nothing happened.
+    virtual int progress() = 0;
+    // Sends what is being held back for a batch.
+    virtual void flush() = 0;
+    // Work too slow for every round of progress. Returns when it next needs a call, if nothing else happens.
+    virtual Nanos housekeeping(Nanos now) = 0;
+    // Adds the descriptors that signal work, and returns the longest safe sleep.
+    virtual Nanos prepare_to_sleep(std::vector<pollfd>& descriptors) = 0;
+    // Called after each sleep.
+    virtual void woke() = 0;
+};
+
+// Work that may call user code, such as a reduction, and so never runs on the helper thread.
+class Task {
+public:
+    virtual void run() = 0;
+    ListLink<Task> link;
+    bool scheduled = false;
+
+protected:
+    ~Task() = default;
+};
+
+class Helper;
+
+class Engine {
+public:
+    struct Settings {
+        bool several_threads = false; // MPI_THREAD_MULTIPLE
+        bool oversubscribed = false;
+    };
+
+    // Holds the lock. Every MPI call that touches shared state has one. It works before start() and after stop().
+    class Guard;
+    // Gives the lock up for a while, around a user's callback or a long system call.
+    class Released;
+
+    // All of these need the lock.
+    void start(Driver& driver, const Settings& settings);
+    void stop();
+
+    // One round, without blocking. Returns 0 if nothing happened.
+    int progress() {
+        int events = driver_->progress();
+        if (--rounds_until_clock_ == 0) [[unlikely]] {
+            look_at_clock();
+        }
+        if (!tasks_.empty()) events += run_tasks();
+        return events;
+    }
+
+    // One round on behalf of MPI_Test and its like, which programs call in a loop: if that finds nothing while ranks
+    // outnumber cores, it yields the core.
+    void poll();
+
+    // Makes progress until `done()`, spinning, yielding or sleeping as suits the host. Other application threads get
+    // the lock in between. Sends held for a batch go out even if there is nothing to wait for.
+    template <class Done>
+    void wait_until(Done done) {
+        if (flush_wanted_) flush();
+        Patience patience;
+        while (!done()) {
+            if (progress() != 0)
+                patience.idle_rounds = 0;
+            else
+                idle(patience);
+        }
+    }
+
+    // Runs the task once, in a later round on an application thread. Does nothing if it is already scheduled.
+    void schedule(Task& task);
+
+    // Has `report` called once in any wait that lasts this long.
+    void on_long_wait(Nanos limit, std::function<void()> report);
+
+    // The driver is holding sends back: have flush() called within a millisecond, whatever the application does.
+    void flush_soon() {
+        flush_wanted_ = true;
+        if (!flush_timer_set_.load(std::memory_order_relaxed)) set_flush_timer();
+    }
+
+    // The driver did something that needs watching, though perhaps no round of progress follows.
+    void note_activity() {
+        if (!active_.load(std::memory_order_relaxed)) [[unlikely]] {
+            rouse_helper();
+        }
+    }
+
+    // Ends a sleep in wait_until(), for a condition that changed outside progress. From any thread, without the lock.
+    void wake();
+
+private:
+    friend class Helper;
+
+    struct Patience {
+        unsigned idle_rounds = 0;
+        Nanos idle_since = 0;
+        Nanos waiting_since = 0;
+        bool reported = false;
+    };
+
+    void flush();
+    int run_tasks();
+    void look_at_clock();
+    void idle(Patience& patience);
+    void sleep(Nanos now, Nanos at_most);
+    void set_flush_timer();
+    void rouse_helper();
+
+    EngineLock lock_;
+    Driver* driver_ = nullptr;
+    IntrusiveList<Task, &Task::link> tasks_;
+    unsigned rounds_until_clock_ = 1;
+    bool flush_wanted_ = false;
+    std::atomic<bool> flush_timer_set_ = false;
+    std::atomic<bool> active_ = false; // set by the application, cleared by the helper each time it looks
+    Settings settings_;
+    Nanos long_wait_ = never;
+    Helper* helper_ = nullptr; // not destroyed at exit: a program may end without MPI_Finalize
+    struct Sleeper;
+    Sleeper* sleeper_ = nullptr;
+};
+
+// One per process, at a fixed address, because every MPI call goes through it.
+extern Engine engine;
+
+class Engine::Guard {
+public:
+    Guard() { engine.lock_.enter(); }
+    ~Guard() { engine.lock_.leave(); }
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+};
+
+class Engine::Released {
+public:
+    Released() : depth_(engine.lock_.leave_all()) {}
+    ~Released() { engine.lock_.reenter(depth_); }
+    Released(const Released&) = delete;
+    Released& operator=(const Released&) = delete;
+
+private:
+    unsigned depth_;
+};
+
+} // namespace shunt

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+namespace shunt {
+
+// Keeps the application and the helper thread out of the engine at the same time. The application's side is
+// recursive, and costs plain loads and stores: the helper pays for both sides' ordering with membarrier(2).
+// With several application threads, or no membarrier, it is a mutex.
+class EngineLock {
+public:
+    // Call while holding the lock at most once, before there is another thread.
+    void configure(bool several_threads);
+
+    void enter() {
+        if (use_mutex_) [[unlikely]] {
+            return enter_with_mutex();
+        }
+        depth_.store(depth_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (helper_claims_.load(std::memory_order_acquire)) [[unlikely]] {
+            wait_for_helper();
+        }
+    }
+
+    void leave() {
+        if (use_mutex_) [[unlikely]] {
+            return leave_with_mutex();
+        }
+        depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+    }
+
+    // Gives the lock up however deeply it is held, and takes it back.
+    unsigned leave_all();
+    void reenter(unsigned depth);
+
+    bool uses_mutex() const { return use_mutex_; }
+    bool application_inside() const { return depth_.load(std::memory_order_relaxed) != 0; }
+
+    bool try_enter_as_helper();
+    void leave_as_helper();
+    // For a thread that holds the lock for long: whether the application wants it.
+    bool application_waits() const { return waiting_.load(std::memory_order_relaxed) != 0; }
+
+private:
+    void wait_for_helper();
+    void enter_with_mutex();
+    void leave_with_mutex();
+
+    bool use_mutex_ = false;
+    std::atomic<bool> helper_claims_ = false;
+    std::atomic<unsigned> depth_ = 0;
+    std::atomic<unsigned> waiting_ = 0;
+    std::mutex mutex_; // the helper always holds it while inside, so the application can sleep on it
+};
+
+} // namespace shunt

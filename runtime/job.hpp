@@ -1,0 +1,55 @@
+// This process's place in its job, and the services of the launcher.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace shunt {
+
+struct Identity {
+    std::string job; // the PMIx namespace
+    std::string host;
+    int rank = 0;
+    int size = 1;
+    int local_rank = 0;
+    int local_size = 1;
+    int application = 0; // which part of "a : b"
+    int universe_size = 1;
+    bool oversubscribed = false; // this host's ranks outnumber the cores that they may use
+};
+
+// Abstract so that the simulator can run a whole job in one process. Failures throw Error.
+class Job {
+public:
+    // Joins the job of the launcher that started this process. With no launcher, it is a job of one.
+    static std::unique_ptr<Job> join();
+
+    virtual ~Job() = default;
+
+    const Identity& identity() const { return identity_; }
+
+    // Hosts are numbered from 0, alike on every rank. Neither call talks to another host.
+    virtual int host_number(int rank) = 0;
+    virtual std::string host_name(int rank) = 0;
+
+    // Publishes this rank's bytes, once, and waits until every rank has. Collects nobody's.
+    virtual void publish(const std::string& bytes) = 0;
+    // What a rank published. May wait for the launcher.
+    virtual std::string lookup(int rank) = 0;
+
+    // Calls `done`, from any thread, once every rank has called this, or with false if the launcher gives up.
+    virtual void start_fence(std::function<void(bool succeeded)> done) = 0;
+
+    // How far a device is from this rank's cores: 0 is nearest, and also stands for unknown.
+    virtual int distance_to(const char* device) = 0;
+
+    // Ends the whole job with an exit status. The caller has already told the user why.
+    [[noreturn]] virtual void abort(int status, const std::string& reason) = 0;
+
+protected:
+    Identity identity_;
+};
+
+} // namespace shunt

@@ -1,0 +1,32 @@
+# Tests run against an installation in stage/, as users run Shunt. Scripts find it through test/support/common.sh.
+TEST_EXTENSIONS = .sh
+SH_LOG_COMPILER = bash
+AM_TESTS_ENVIRONMENT = export SHUNT_BUILD='$(abs_top_builddir)';
+EXTRA_DIST += test/support/common.sh test/lab/two-hosts test/lab/rdma-vm
+
+.PHONY: stage
+stage: all
+	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) install-am DESTDIR= prefix='$(abs_top_builddir)/stage' \
+	    exec_prefix='$$(prefix)' bindir='$$(prefix)/bin' libdir='$$(prefix)/lib' includedir='$$(prefix)/include' \
+	    sysconfdir='$$(prefix)/etc' datarootdir='$$(prefix)/share' mandir='$$(prefix)/share/man' >stage.log 2>&1 \
+	    || { cat stage.log; exit 1; }
+check_DATA = stage
+clean-local:
+	rm -rf stage stage.log
+
+# Optimising Catch2's macros takes minutes and gains nothing.
+test/unit/%.o test/mpi/%.o test/support/%.lo: CXXFLAGS += -O0
+
+if HAVE_CATCH2
+check_LTLIBRARIES += test/support/libcatch.la
+test_support_libcatch_la_SOURCES = test/support/catch.cpp test/support/catch.hpp
+test_support_libcatch_la_LIBADD = $(CATCH2_LIBS)
+
+check_PROGRAMS += test/unit/unit_tests
+TESTS += test/unit/unit_tests
+test_unit_unit_tests_LDADD = libcore.la test/support/libcatch.la
+test_unit_unit_tests_SOURCES = test/unit/main.cpp test/unit/containers.cpp
+else
+check-local:
+	@echo "The tests need Catch2: install the package catch2 and run configure again." >&2; exit 1
+endif

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Sourced by every test script. Puts the staged installation on PATH and gives the test a scratch folder.
+# To run one script by hand: make stage, then SHUNT_BUILD=$PWD bash path/to/script.sh
+set -euo pipefail
+
+: "${SHUNT_BUILD:?set SHUNT_BUILD to the build folder, or run make check}"
+SHUNT_SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+SHUNT_PREFIX=$SHUNT_BUILD/stage
+export SHUNT_BUILD SHUNT_SOURCE SHUNT_PREFIX
+export PATH=$SHUNT_PREFIX/bin:$PATH:/usr/sbin:/sbin
+export LD_LIBRARY_PATH=$SHUNT_PREFIX/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+fail() {
+    echo "FAIL: $*" >&2
+    exit 1
+}
+
+skip() {
+    echo "SKIP: $*" >&2
+    exit 77
+}
+
+# For a test cluster or a tool that CI must have.
+lab_is_missing() {
+    [[ -z ${CI:-} ]] || fail "$* (CI must have every lab)"
+    skip "$*"
+}
+
+# expect PATTERN FILE, refute PATTERN FILE: an extended regular expression is, or is not, in the file.
+expect() { grep -qE -- "$1" "$2" || fail "no line matches '$1' in:"$'\n'"$(cat "$2")"; }
+refute() { ! grep -qE -- "$1" "$2" || fail "a line matches '$1' in:"$'\n'"$(cat "$2")"; }
+
+# wait_for PATTERN FILE [SECONDS]: until a line of a growing file matches.
+wait_for() {
+    local deadline=$((SECONDS + ${3:-60}))
+    until grep -qsE -- "$1" "$2"; do
+        ((SECONDS < deadline)) || fail "gave up waiting for '$1' in:"$'\n'"$(cat "$2")"
+        sleep 0.02
+    done
+}
