@@ -14,4 +14,7 @@ libcore_la_SOURCES += \
 	framework/components.hpp \
 	framework/diagnostics.cpp \
 	framework/diagnostics.hpp \
+	framework/layout.cpp \
+	framework/layout.hpp \
+	framework/layout_walk.cpp \
 	framework/parameter.hpp
