@@ -1,0 +1,3 @@
+libcore_la_SOURCES += \
+	mca/coll/coll.hpp \
+	mca/coll/reducer.hpp
