@@ -32,8 +32,31 @@ public:
 
 private:
     const char* name_;
-    std::uint32_t version_;
-    std::uint32_t minimum_size_;
 };
+
+struct FoundComponent {
+    std::string framework;
+    std::string name;
+    std::string path;                           // empty if it is linked in
+    const shunt_component* component = nullptr; // null if it cannot be used
+    std::string problem;                        // why not
+};
+
+// Every component of every framework, selected or not, in order. Loads them, and so declares their parameters.
+std::vector<FoundComponent> all_components();
+
+// Loads only the plugin that a parameter of this name would belong to, if there is one.
+void load_component_of_parameter(std::string_view parameter);
+
+std::vector<std::string> framework_names();
+// Without loading any.
+std::vector<std::string> component_names(const std::string& framework);
+
+// The names in "a,b" or "^a,b", as the parameter of that framework has them now. Throws Error.
+struct Selection {
+    bool excludes = true;
+    std::vector<std::string> names;
+};
+Selection selection_of(const std::string& framework);
 
 } // namespace shunt

@@ -16,6 +16,8 @@ std::string& prefix() {
     return *text;
 }
 
+bool speaks_for_host = true;
+
 } // namespace
 
 void set_reporter_name(std::string name) {
@@ -29,6 +31,14 @@ void report(std::string_view text) {
         if (written < 0 && errno != EINTR) return;
         if (written > 0) rest.remove_prefix(static_cast<std::size_t>(written));
     }
+}
+
+void report_for_host(std::string_view text) {
+    if (speaks_for_host) report(text);
+}
+
+void set_speaks_for_host(bool speaks) {
+    speaks_for_host = speaks;
 }
 
 void invariant_broken(const char* condition, const char* file, int line) {

@@ -12,6 +12,10 @@ void set_reporter_name(std::string name);
 // Writes "shunt: NAME: TEXT" in one system call, so that the lines of different ranks do not mix.
 void report(std::string_view text);
 
+// For what every rank of a host would say alike: only the host's speaker does. A process is one until told otherwise.
+void report_for_host(std::string_view text);
+void set_speaks_for_host(bool speaks);
+
 [[noreturn]] void invariant_broken(const char* condition, const char* file, int line);
 
 } // namespace shunt

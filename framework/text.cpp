@@ -1,11 +1,32 @@
 #include "framework/text.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdarg>
 #include <cstdio>
 #include <system_error>
 
 namespace shunt {
+namespace {
+
+// The fewest insertions, deletions, replacements and swaps of neighbours that turn one word into the other.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+    const std::size_t width = b.size() + 1;
+    std::vector<std::size_t> table((a.size() + 1) * width);
+    const auto at = [&](std::size_t i, std::size_t j) -> std::size_t& { return table[i * width + j]; };
+    for (std::size_t i = 0; i <= a.size(); ++i) {
+        for (std::size_t j = 0; j <= b.size(); ++j) {
+            at(i, j) = i + j;
+            if (i == 0 || j == 0) continue;
+            at(i, j) = std::min({at(i - 1, j) + 1, at(i, j - 1) + 1, at(i - 1, j - 1) + (a[i - 1] != b[j - 1])});
+            const bool swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+            if (swapped) at(i, j) = std::min(at(i, j), at(i - 2, j - 2) + 1);
+        }
+    }
+    return table.back();
+}
+
+} // namespace
 
 std::string format(const char* pattern, ...) {
     va_list arguments;
@@ -48,6 +69,34 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
         text += item;
     }
     return text;
+}
+
+std::string lower_case(std::string_view text) {
+    std::string lower(text);
+    for (char& c : lower) {
+        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+    }
+    return lower;
+}
+
+std::optional<int> parse_count(std::string_view text) {
+    int value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size() || value < 0) return std::nullopt;
+    return value;
+}
+
+std::string nearest_word(std::string_view word, const std::vector<std::string>& candidates) {
+    const std::string lower = lower_case(word.substr(0, 200));
+    std::string nearest;
+    std::size_t least = std::max<std::size_t>(1, lower.size() / 3) + 1;
+    for (const std::string& candidate : candidates) {
+        if (const std::size_t distance = edit_distance(lower, candidate); distance < least) {
+            least = distance;
+            nearest = candidate;
+        }
+    }
+    return nearest;
 }
 
 } // namespace shunt

@@ -1,6 +1,7 @@
 // String helpers for messages and settings. None is for the fast path.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,5 +19,13 @@ std::string_view trim(std::string_view text);
 std::vector<std::string> split_list(std::string_view text, char separator = ',');
 
 std::string join(const std::vector<std::string>& items, std::string_view separator);
+
+std::string lower_case(std::string_view text);
+
+// The whole text as a decimal number that is not negative.
+std::optional<int> parse_count(std::string_view text);
+
+// The candidate that `word` is most likely a mistyping of, or "" if none is close.
+std::string nearest_word(std::string_view word, const std::vector<std::string>& candidates);
 
 } // namespace shunt

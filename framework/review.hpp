@@ -1,0 +1,18 @@
+// A look over the user's settings as a whole, as a job starts.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace shunt {
+
+// Throws Error for the first bad value among the parameters declared so far.
+void check_declared_parameters();
+
+// A sentence for each setting that has no effect, as a mistyped name has none.
+std::vector<std::string> warnings_about_settings();
+
+// The lines that mpi_show_mca_params asks for.
+std::vector<std::string> parameters_to_show();
+
+} // namespace shunt
