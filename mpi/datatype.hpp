@@ -5,9 +5,9 @@
 
 #include <cstdint>
 #include <memory>
-#include <utility>
 
 #include "framework/layout.hpp"
+#include "mpi/object.hpp"
 
 namespace shunt::mpi {
 
@@ -34,22 +34,16 @@ struct Shape {
     bool resized = false; // the bounds are markers, and so outrank those that data implies
 };
 
-// Everything that changes one, the reference count included, needs the engine's lock.
-class Datatype {
+// A Ref<const Datatype> keeps one alive after MPI_Type_free.
+class Datatype : public Handled<Datatype, MPI_Datatype> {
 public:
     // What only the calls on datatypes need: see datatype_details.hpp.
     struct Details;
 
-    // Null for MPI_DATATYPE_NULL and for anything else that is not a live handle.
-    static Datatype* find(MPI_Datatype handle) {
-        const std::uintptr_t index = reinterpret_cast<std::uintptr_t>(handle) - first_named_handle;
-        return index < named_handles ? named_[index] : find_created(handle);
-    }
+    // A derived type, or with a representation one that is predefined.
+    Datatype(Shape shape, const Datatype* element, Representation representation = Representation::none);
 
-    explicit Datatype(Shape shape);
-    ~Datatype();
-
-    // `count` elements at `base`, which may be MPI_BOTTOM. The result may point into this type: retain it meanwhile.
+    // `count` elements at `base`, which may be MPI_BOTTOM. The result may point into this type.
     Buffer buffer(const void* base, MPI_Count count) const {
         if (dense_from_zero_) [[likely]] {
             return Buffer::contiguous(base, count * size());
@@ -57,8 +51,15 @@ public:
         return layout().buffer(base, count);
     }
 
-    // Whether `count` is not negative, and that many elements have a size that fits in MPI_Count.
-    bool allows_count(MPI_Count count) const { return static_cast<std::uint64_t>(count) <= max_count_; }
+    // Fails unless the type is committed, the count is neither negative nor absurd, and the data is not at address 0.
+    void check_data(const void* base, MPI_Count count) const {
+        if (static_cast<std::uint64_t>(count) >= count_limit_ || !base) [[unlikely]] {
+            check_unusual_data(base, count);
+        }
+    }
+
+    // The same, for data that is elsewhere.
+    void check_count(MPI_Count count) const;
 
     const Shape& shape() const { return shape_; }
     const Layout& layout() const { return shape_.layout; }
@@ -68,9 +69,10 @@ public:
     MPI_Count true_lower_bound() const { return layout().low(); }
     MPI_Count true_extent() const { return layout().high() - layout().low(); }
 
-    MPI_Datatype handle() const { return handle_; }
-    bool committed() const { return committed_; }
-    bool predefined() const { return representation_ != Representation::none; }
+    void commit();
+    bool committed() const { return count_limit_ != 0; }
+    // Unlike predefined(), this counts the unnamed types of MPI_Type_create_f90_real and its like as predefined.
+    bool derived() const { return representation_ == Representation::none; }
     Representation representation() const { return representation_; }
     // The named type that all of the data consists of, or null if there are several. A pair such as MPI_DOUBLE_INT is
     // one type here. The packed form of a pair has no padding.
@@ -78,58 +80,32 @@ public:
     // For messages: "MPI_INT", the name that the user gave, or "a derived datatype".
     const char* description() const;
 
-    // Keep a type alive after MPI_Type_free. Predefined types are not counted.
-    void retain() const {
-        if (!predefined()) ++references_;
-    }
-    void release() const {
-        if (!predefined() && --references_ == 0) destroy();
-    }
-
     Details& details() const { return *details_; }
 
 private:
-    friend class DatatypeRegistry;
+    ~Datatype() override;
+    void destroy() override;
+    void check_unusual_data(const void* base, MPI_Count count) const;
 
-    static constexpr std::uintptr_t first_named_handle = 0x200, named_handles = 0x100;
-    static Datatype* named_[named_handles];
-    static Datatype* find_created(MPI_Datatype handle);
-    void destroy() const;
-
-    std::uint64_t max_count_;
     bool dense_from_zero_;
-    bool committed_ = false;
-    Representation representation_ = Representation::none;
-    mutable std::uint64_t references_ = 0;
+    Representation representation_;
+    std::uint64_t count_limit_ = 0; // the least count that is refused
     Shape shape_;
-    MPI_Datatype handle_ = MPI_DATATYPE_NULL;
-    const Datatype* element_ = nullptr;
+    const Datatype* element_;
     std::unique_ptr<Details> details_;
 };
 
-// Retains a datatype, or is empty.
-class DatatypeReference {
-public:
-    DatatypeReference() = default;
-    explicit DatatypeReference(const Datatype& type) : type_(&type) { type.retain(); }
-    DatatypeReference(const DatatypeReference& other) : type_(other.type_) {
-        if (type_) type_->retain();
-    }
-    DatatypeReference(DatatypeReference&& other) noexcept : type_(std::exchange(other.type_, nullptr)) {}
-    DatatypeReference& operator=(DatatypeReference other) noexcept {
-        std::swap(type_, other.type_);
-        return *this;
-    }
-    ~DatatypeReference() {
-        if (type_) type_->release();
-    }
-
-    explicit operator bool() const { return type_ != nullptr; }
-    const Datatype& operator*() const { return *type_; }
-    const Datatype* operator->() const { return type_; }
-
-private:
-    const Datatype* type_ = nullptr;
+// The memory of a message, as a call's arguments give it.
+struct Data {
+    Buffer buffer;
+    const Datatype& type;
+    MPI_Count count;
 };
+
+inline Data checked_data(const void* base, MPI_Count count, MPI_Datatype handle) {
+    const Datatype& type = Datatype::from(handle);
+    type.check_data(base, count);
+    return {type.buffer(base, count), type, count};
+}
 
 } // namespace shunt::mpi
