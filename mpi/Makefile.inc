@@ -1,0 +1,57 @@
+# The tables that declare MPI's functions, and what generate.py makes of them. See README.md.
+mpi_chapters = \
+	mpi/api/collectives.api \
+	mpi/api/communicators.api \
+	mpi/api/datatypes.api \
+	mpi/api/dynamic_processes.api \
+	mpi/api/environment.api \
+	mpi/api/files.api \
+	mpi/api/one_sided.api \
+	mpi/api/point_to_point.api \
+	mpi/api/tools.api
+mpi_tables = mpi/api/constants.api mpi/api/kinds.api $(mpi_chapters)
+mpi_generate = python3 $(srcdir)/mpi/generate.py
+
+AM_CPPFLAGS += -I$(top_builddir)/mpi
+nodist_include_HEADERS = mpi/mpi.h
+BUILT_SOURCES += mpi/mpi.h
+CLEANFILES += mpi/mpi.h mpi/mpi.h.stamp $(mpi_chapters:.api=.cpp)
+EXTRA_DIST += mpi/README.md mpi/exports.map mpi/generate.py mpi/mpi.h.in $(mpi_tables)
+
+mpi_write_header = $(MKDIR_P) mpi && $(mpi_generate) header mpi/mpi.h $(srcdir)/mpi/mpi.h.in $(mpi_tables:%=$(srcdir)/%)
+mpi/mpi.h.stamp: mpi/generate.py mpi/mpi.h.in $(mpi_tables)
+	$(AM_V_GEN)$(mpi_write_header) && touch $@
+mpi/mpi.h: mpi/mpi.h.stamp
+	@test -f $@ || { $(mpi_write_header); }
+
+$(mpi_chapters:.api=.cpp): %.cpp: %.api mpi/api/kinds.api mpi/generate.py | mpi/mpi.h
+	$(AM_V_GEN)$(MKDIR_P) mpi/api && $(mpi_generate) entries $@ $(srcdir)/mpi/api/kinds.api $<
+
+lib_LTLIBRARIES += libmpi_abi.la
+libmpi_abi_la_LIBADD = libcore.la
+libmpi_abi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,--version-script=$(srcdir)/mpi/exports.map
+EXTRA_libmpi_abi_la_DEPENDENCIES = mpi/exports.map
+nodist_libmpi_abi_la_SOURCES = $(mpi_chapters:.api=.cpp)
+
+libmpi_abi_la_SOURCES = \
+	mpi/arguments.cpp mpi/arguments.hpp \
+	mpi/attributes.cpp mpi/attributes.hpp \
+	mpi/communicator.hpp \
+	mpi/data.cpp mpi/data.hpp \
+	mpi/entry.hpp \
+	mpi/errhandler.cpp mpi/errhandler.hpp mpi/error.hpp \
+	mpi/error_codes.cpp mpi/error_codes.hpp \
+	mpi/group.hpp \
+	mpi/info.cpp mpi/info.hpp \
+	mpi/object.cpp mpi/object.hpp \
+	mpi/process.hpp \
+	mpi/request.hpp \
+	mpi/status.hpp
+
+# Datatypes and files.
+libmpi_abi_la_SOURCES += mpi/datatype.hpp
+
+# Operations, collectives and one-sided communication.
+libmpi_abi_la_SOURCES +=
+
+include test/mpi/Makefile.inc

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "mca/coll/coll.hpp"
+#include "mpi/arguments.hpp"
+#include "mpi/attributes.hpp"
+#include "mpi/errhandler.hpp"
+#include "mpi/group.hpp"
+#include "mpi/info.hpp"
+
+namespace shunt::mpi {
+
+class AttachedBuffer;
+
+// Each communicator has these contexts, so that its kinds of traffic never match one another.
+enum class Channel : std::uint64_t {
+    point_to_point,
+    collective,
+    partitioned,
+    leaders,            // of two groups, as they build a communicator
+    group_construction, // MPI_Comm_create_group
+    one_sided,          // these three are for a window's or a file's own duplicate
+    one_sided_replies,
+    file,
+};
+
+// The first of a block of contexts that no other call, on any rank, ever returns.
+std::uint64_t new_context();
+
+struct Topology {
+    int kind; // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH
+
+    // This rank's neighbours, in the order of the neighbourhood collectives. Cartesian ones may be MPI_PROC_NULL.
+    std::vector<int> sources;
+    std::vector<int> destinations;
+
+    std::vector<int> dimensions, periods; // Cartesian
+    std::vector<int> index, edges;        // graph
+    bool weighted = false;                // distributed graph
+    std::vector<int> source_weights, destination_weights;
+};
+
+class Communicator : public Handled<Communicator, MPI_Comm, ErrorSource> {
+public:
+    // State that is private to one chapter.
+    struct Extension {
+        virtual ~Extension() = default;
+    };
+
+    // With a remote group, it is an intercommunicator, and both sides have the same context.
+    Communicator(std::uint64_t context, Group& group, Group* remote_group = nullptr);
+    ~Communicator() override;
+
+    int rank() const { return rank_; }
+    int size() const { return group_->size(); }
+    Group& group() const { return *group_; }
+    std::uint64_t context(Channel channel = Channel::point_to_point) const {
+        return context_ + static_cast<std::uint64_t>(channel);
+    }
+
+    // Those whom ranks in point-to-point calls name: the remote group if there is one, else the group.
+    Group& peers() const { return *peers_; }
+    bool is_inter() const { return peers_.get() != group_.get(); }
+    Communicator& require_intra();
+    Communicator& require_inter();
+    // An intercommunicator's own side, as an intracommunicator with contexts of its own. Else this one. Local.
+    Communicator& local_side();
+
+    // The same ranks with new contexts, and no attributes or topology, for a window or a file. Collective.
+    Ref<Communicator> duplicate_bare();
+
+    // Runs a blocking collective on `team`, and fails if it does.
+    void run(const coll::Call& call);
+
+    // For messages: its name, or else its handle.
+    std::string description() const;
+
+    // For MPI_Comm_idup, whose communicator exists before its context is known.
+    void set_context(std::uint64_t context);
+
+    coll::Team team;
+    Name name;
+    Attributes attributes;
+    Ref<Info> hints; // null until some are set
+    std::shared_ptr<const Topology> topology;
+    std::unique_ptr<Extension> partitioned;
+    std::shared_ptr<AttachedBuffer> attached_buffer;
+
+private:
+    std::uint64_t context_;
+    int rank_;
+    Ref<Group> group_;
+    Ref<Group> peers_;
+    Ref<Communicator> local_side_;
+};
+
+// Fails unless the collective succeeded.
+void check(const coll::Outcome& outcome);
+
+} // namespace shunt::mpi

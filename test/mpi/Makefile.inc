@@ -1,0 +1,16 @@
+EXTRA_DIST += test/mpi/chapters.sh
+
+if HAVE_CATCH2
+check_PROGRAMS += test/mpi/mpi_tests
+TESTS += test/mpi/chapters.sh
+test_mpi_mpi_tests_LDADD = libmpi_abi.la test/support/libcatch.la
+# A RUNPATH rather than a libtool wrapper, so that LD_LIBRARY_PATH can put another library in Shunt's place.
+test_mpi_mpi_tests_LDFLAGS = $(AM_LDFLAGS) -no-install -Wl,--enable-new-dtags
+test_mpi_mpi_tests_SOURCES = test/mpi/harness.cpp test/mpi/harness.hpp
+
+# Datatypes and files.
+test_mpi_mpi_tests_SOURCES +=
+
+# Operations, collectives and one-sided communication.
+test_mpi_mpi_tests_SOURCES +=
+endif

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Runs mpi_tests on 1 to 7 ranks over sm and tcp. An argument, such as '[groups]', selects test cases.
+# With PEER_MPI set to the prefix of another MPI that has the standard ABI, runs them on that one instead.
+# shellcheck source=test/support/common.sh
+source "$(dirname "$0")/../support/common.sh"
+
+# Cases tagged [once] take long, and do not depend on the number of ranks: they run only on two.
+selection=${1:-'~[.]'}
+tests=$SHUNT_BUILD/test/mpi/mpi_tests
+export TMPDIR=$scratch
+
+run() {
+    local ranks=$1 transport=$2 cases=$selection
+    ((ranks == 2)) || cases+='~[once]'
+    echo "== $ranks ranks over $transport"
+    if [[ -n ${PEER_MPI:-} ]]; then
+        timeout 900 "$PEER_MPI/bin/mpiexec" -n "$ranks" env LD_LIBRARY_PATH="$PEER_MPI/lib" "$tests" "$cases~[shunt]"
+    else
+        timeout 900 mpirun -n "$ranks" --mca btl "self,$transport" --mca btl_tcp_if_include lo "$tests" "$cases"
+    fi || fail "on $ranks ranks over $transport"
+}
+
+if [[ -n ${PEER_MPI:-} ]]; then
+    for ranks in ${RANKS:-1 2 3 4 5 6 7}; do run "$ranks" "$PEER_MPI"; done
+else
+    for ranks in ${RANKS:-1 2 3 4 5 6 7}; do run "$ranks" sm; done
+    for ranks in ${RANKS:-2 3 4 7}; do run "$ranks" tcp; done
+fi
