@@ -44,7 +44,7 @@ libmpi_abi_la_SOURCES = \
 	mpi/group.hpp \
 	mpi/info.cpp mpi/info.hpp \
 	mpi/object.cpp mpi/object.hpp \
-	mpi/process.hpp \
+	mpi/process.cpp mpi/process.hpp \
 	mpi/request.hpp \
 	mpi/status.hpp
 

@@ -21,7 +21,8 @@ public:
     using Copy = int(void* owner, int keyval, void* state, void* value, void* copy, int* keep);
     using Delete = int(void* owner, int keyval, void* value, void* state);
 
-    Keyval(Kind kind, Copy* copy, Delete* erase, void* state) : kind_(kind), copy_(copy), erase_(erase), state_(state) {}
+    Keyval(Kind kind, Copy* on_copy, Delete* on_erase, void* state)
+        : kind_(kind), copy_(on_copy), erase_(on_erase), state_(state) {}
 
     // Fails for a predefined key, and for one of another kind of object.
     static Keyval& for_kind(int handle, Kind kind);
