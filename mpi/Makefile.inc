@@ -37,7 +37,6 @@ libmpi_abi_la_SOURCES = \
 	mpi/arguments.cpp mpi/arguments.hpp \
 	mpi/attributes.cpp mpi/attributes.hpp \
 	mpi/communicator.hpp \
-	mpi/data.cpp mpi/data.hpp \
 	mpi/entry.hpp \
 	mpi/errhandler.cpp mpi/errhandler.hpp mpi/error.hpp \
 	mpi/error_codes.cpp mpi/error_codes.hpp \
