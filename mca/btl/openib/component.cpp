@@ -1,0 +1,219 @@
+// The openib plugin: finds the ports, and presents them through btl.h.
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+#include "framework/descriptor.hpp"
+#include "framework/status.hpp"
+#include "mca/btl/openib/port.hpp"
+
+namespace shunt::openib {
+namespace {
+
+constexpr const char* no_device =
+    "this host has no InfiniBand or RoCE device (ibv_devices lists them; their drivers "
+    "are in the package ibverbs-providers)";
+
+Endpoint& endpoint_of(shunt_btl_endpoint* endpoint) {
+    return *reinterpret_cast<Endpoint*>(endpoint);
+}
+
+class Btl : public shunt_btl {
+public:
+    // Throws Error, with Status::bad_input if the job should stop.
+    explicit Btl(const shunt_btl_host& host);
+
+private:
+    static Btl& of(shunt_btl* btl) { return *static_cast<Btl*>(btl); }
+
+    void fill_in_operations();
+    void make_fork_safe() const;
+    std::vector<std::string> add_ports(const std::string& device);
+    void fit_under_memlock();
+
+    std::size_t address_of(std::uint32_t module, void* bytes);
+    std::uint32_t reach_of(std::uint32_t module, const shunt_btl_peer& peer);
+    shunt_btl_endpoint* connect_to(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane);
+    int make_progress();
+    int run_timers();
+    int sleep_limit();
+
+    Environment environment_;
+    Descriptor epoll_;
+    std::vector<std::unique_ptr<Port>> ports_;
+    std::vector<const shunt_btl_module*> modules_;
+    bool may_have_slept_ = false;
+};
+
+Btl::Btl(const shunt_btl_host& host) : shunt_btl{}, environment_(host) {
+    const std::vector<std::string> devices = device_names();
+    if (devices.empty()) throw Error(Status::failed, no_device);
+    make_fork_safe();
+    environment_.memlock = memlock_limit();
+    epoll_.reset(epoll_create1(EPOLL_CLOEXEC));
+    if (!epoll_) check(errno, "create an epoll descriptor");
+
+    std::vector<std::string> left_out;
+    for (const std::string& device : devices)
+        for (std::string& reason : add_ports(device)) left_out.push_back(std::move(reason));
+    for (const std::string& reason : left_out) environment_.log(1, "openib leaves out " + reason);
+    if (ports_.empty()) throw Error(Status::failed, "no port is left to use: " + join(left_out, "; "));
+    fit_under_memlock();
+
+    for (const std::unique_ptr<Port>& port : ports_) {
+        port->start(modules_.size());
+        modules_.push_back(&port->module());
+    }
+    fill_in_operations();
+}
+
+// Kernels before 5.12 would otherwise let a parent's pinned pages pass to its child at the next write.
+void Btl::make_fork_safe() const {
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
+        environment_.log(0,
+                         "openib cannot make fork() safe, as memory was registered before MPI_Init: "
+                         "set RDMAV_FORK_SAFE=1 in the environment");
+}
+
+// Returns the ports that it did not add, with the reason.
+std::vector<std::string> Btl::add_ports(const std::string& device) {
+    const Settings& settings = environment_.settings;
+    const char* filter = settings.included.empty() ? "in btl_openib_if_exclude" : "not in btl_openib_if_include";
+    if (!settings.selects_any_of(device)) return {format("%s is %s", device.c_str(), filter)};
+
+    std::vector<std::string> left_out;
+    try {
+        for (int number = 1, count = port_count(device); number <= count; ++number) {
+            if (settings.selects(device, number))
+                ports_.push_back(std::make_unique<Port>(environment_, device, number, epoll_.get()));
+            else
+                left_out.push_back(format("%s:%d is %s", device.c_str(), number, filter));
+        }
+    } catch (const VerbsError& error) {
+        left_out.push_back(device + ": " + error.what());
+    }
+    return left_out;
+}
+
+// Eager buffers get half of what may be pinned, and large messages the rest. If that is very little, find out now
+// whether a connection could ever be made.
+void Btl::fit_under_memlock() {
+    if (!environment_.memlock) return;
+    environment_.buffer_budget = *environment_.memlock / 2 / ports_.size();
+    if (environment_.buffer_budget >= SharedQueues::Sizes::smallest(environment_.settings).bytes()) return;
+    try {
+        SharedQueues::create(ports_.front()->adapter(), environment_);
+    } catch (const VerbsError& error) {
+        environment_.warn_of_memlock(format("openib is not used: %s", error.what()));
+        throw Error(Status::no_resources, error.what() + environment_.memlock_advice());
+    }
+}
+
+std::size_t Btl::address_of(std::uint32_t module, void* bytes) {
+    Port& port = *ports_[module];
+    port.check_link();
+    if (!port.address()) return 0;
+    std::memcpy(bytes, &*port.address(), sizeof(Address));
+    return sizeof(Address);
+}
+
+std::uint32_t Btl::reach_of(std::uint32_t module, const shunt_btl_peer& peer) {
+    const std::optional<Address>& local = ports_[module]->address();
+    const std::optional<Address> remote = parse_address(peer.address, peer.address_length);
+    return local && remote ? affinity(*local, *remote) : 0;
+}
+
+shunt_btl_endpoint* Btl::connect_to(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane) {
+    try {
+        Endpoint& endpoint = ports_[module]->connect(parse_address(peer.address, peer.address_length), lane);
+        return reinterpret_cast<shunt_btl_endpoint*>(&endpoint);
+    } catch (const std::bad_alloc&) {
+        errno = ENOMEM;
+        return nullptr;
+    }
+}
+
+// Reading the descriptors takes system calls, so a host that polls has that done only with each tick.
+int Btl::make_progress() {
+    const bool polled = !std::exchange(may_have_slept_, false) &&
+                        std::any_of(ports_.begin(), ports_.end(), [](const auto& port) { return port->has_lanes(); });
+    int events = 0;
+    for (const std::unique_ptr<Port>& port : ports_) events += polled ? port->progress() : port->look_around();
+    return events;
+}
+
+int Btl::run_timers() {
+    bool running = false;
+    for (const std::unique_ptr<Port>& port : ports_) {
+        port->look_around();
+        running |= port->has_timers();
+    }
+    return running;
+}
+
+int Btl::sleep_limit() {
+    may_have_slept_ = true;
+    int shortest = -1;
+    for (const std::unique_ptr<Port>& port : ports_)
+        if (const int limit = port->prepare_to_sleep(); limit >= 0 && (shortest < 0 || limit < shortest))
+            shortest = limit;
+    return shortest;
+}
+
+void Btl::fill_in_operations() {
+    size = sizeof(shunt_btl);
+    modules = modules_.data();
+    module_count = modules_.size();
+    wait_fd = epoll_.get();
+
+    destroy = [](shunt_btl* btl) { delete &of(btl); };
+    address = [](shunt_btl* btl, std::uint32_t module, void* bytes) { return of(btl).address_of(module, bytes); };
+    reach = [](shunt_btl* btl, std::uint32_t module, const shunt_btl_peer* peer) {
+        return of(btl).reach_of(module, *peer);
+    };
+    connect = [](shunt_btl* btl, std::uint32_t module, const shunt_btl_peer* peer, shunt_btl_lane* lane) {
+        return of(btl).connect_to(module, *peer, lane);
+    };
+    close = [](shunt_btl_endpoint* endpoint) { endpoint_of(endpoint).port().close(endpoint_of(endpoint)); };
+    send = [](shunt_btl_endpoint* endpoint, const void* header, std::size_t header_length, const void* payload,
+              std::size_t length, void*) { return endpoint_of(endpoint).send(header, header_length, payload, length); };
+    progress = [](shunt_btl* btl) { return of(btl).make_progress(); };
+    tick = [](shunt_btl* btl, std::int64_t) { return of(btl).run_timers(); };
+    prepare_to_sleep = [](shunt_btl* btl) { return of(btl).sleep_limit(); };
+    expose = [](shunt_btl_endpoint* endpoint, const void* data, std::size_t length, shunt_btl_key* key,
+                void** exposure) { return endpoint_of(endpoint).expose(data, length, *key, *exposure); };
+    withdraw = [](shunt_btl_endpoint* endpoint, void* exposure) { endpoint_of(endpoint).withdraw(exposure); };
+    read = [](shunt_btl_endpoint* endpoint, void* destination, std::size_t length, const shunt_btl_key* key,
+              std::uint64_t offset,
+              void* token) { return endpoint_of(endpoint).read(destination, length, *key, offset, token); };
+}
+
+shunt_btl* open_btl(const shunt_btl_host* host, shunt_btl_refusal* refusal) {
+    try {
+        return new Btl(*host);
+    } catch (const std::exception& exception) {
+        const auto* error = dynamic_cast<const Error*>(&exception);
+        refusal->is_error = error && error->status() == Status::bad_input;
+        std::snprintf(refusal->reason, sizeof refusal->reason, "%s", exception.what());
+        return nullptr;
+    }
+}
+
+const char* why_unavailable() {
+    return device_names().empty() ? no_device : nullptr;
+}
+
+} // namespace
+} // namespace shunt::openib
+
+const shunt_component* shunt_component_v1() {
+    using namespace shunt::openib;
+    static const shunt_btl_component component{
+        {SHUNT_BTL_VERSION, sizeof(shunt_btl_component), "btl", "openib", "InfiniBand and RoCE, through libibverbs",
+         parameters().data(), parameters().size(), why_unavailable},
+        open_btl};
+    return &component.base;
+}
