@@ -86,12 +86,12 @@ std::optional<Datagram> Mailbox::receive() {
 }
 
 ibv_ah* Mailbox::route_to(const Location& to) {
-    Owned<ibv_ah>& route = routes_[{to, link_.gid_index}];
-    if (!route) {
+    if (!has_route_to(to)) {
         ibv_ah_attr path = adapter_.path(link_, to);
-        route.reset(created(ibv_create_ah(adapter_.domain(), &path), "find a route to the peer's port"));
+        Owned<ibv_ah> route(created(ibv_create_ah(adapter_.domain(), &path), "find a route to the peer's port"));
+        routes_[{to, link_.gid_index}] = std::move(route);
     }
-    return route.get();
+    return routes_[{to, link_.gid_index}].get();
 }
 
 void Mailbox::post_receive(std::uint64_t slot) {

@@ -19,6 +19,8 @@ public:
 
     void move_to(const Link& link);
 
+    // If not, send() may block while the kernel looks for one.
+    bool has_route_to(const Location& to) const { return routes_.contains({to, link_.gid_index}); }
     // With no room, the datagram is dropped, as the fabric might have dropped it.
     void send(const Address& to, const Datagram& datagram);
     // The next well-formed datagram, whomever it is meant for.

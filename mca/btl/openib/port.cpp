@@ -119,7 +119,6 @@ void Port::lose_device(const std::string& reason) {
     lose_link(reason);
     if (queues_) queues_->mark_broken();
     reopen_at_ = monotonic_now() + reopen_interval;
-    has_timers_ = true; // for the next look to close it
 }
 
 void Port::lose_queues(const std::string& reason) {
