@@ -35,6 +35,7 @@ libcore_la_LIBADD = libsupport.la $(PMIX_LIBS) $(HWLOC_LIBS) $(LTDL_LIBS)
 include framework/Makefile.inc
 include runtime/Makefile.inc
 include mca/btl/Makefile.inc
+include mca/btl/check/Makefile.inc
 include mca/btl/openib/Makefile.inc
 include mca/btl/gni/Makefile.inc
 include mca/bml/Makefile.inc
@@ -43,5 +44,6 @@ include mca/coll/Makefile.inc
 include mca/osc/Makefile.inc
 include test/Makefile.inc
 include mpi/Makefile.inc
+include test/btl/Makefile.inc
 include contrib/Makefile.inc
 include contrib/ugni-sim/Makefile.inc

@@ -294,8 +294,9 @@ private:
             static_cast<std::size_t>(length) == message.length) {
             return;
         }
-        fail("wrong message or order: got %d bytes with tag %d from rank %d; message %d from rank %d has %zu and tag %d",
-             length, status.MPI_TAG, status.MPI_SOURCE, message.index, message.source, message.length, message.tag);
+        fail(
+            "wrong message or order: got %d bytes with tag %d from rank %d; message %d from rank %d has %zu and tag %d",
+            length, status.MPI_TAG, status.MPI_SOURCE, message.index, message.source, message.length, message.tag);
     }
 
     void finish(Operation operation, const MPI_Status& status) {
