@@ -26,43 +26,6 @@ std::vector<std::string> declared_names() {
     return names;
 }
 
-// Open MPI's launchers talk to their ranks through these, and mpirun passes them on to those launchers.
-bool is_for_a_launcher(const std::string& name) {
-    constexpr const char* families[] = {"cpu_type",
-                                        "dstore",
-                                        "errmgr",
-                                        "ess",
-                                        "grpcomm",
-                                        "hwloc",
-                                        "initial_wdir",
-                                        "iof",
-                                        "mca_base_env_list",
-                                        "mca_base_envar_file_prefix",
-                                        "mca_base_component_show_load_errors",
-                                        "mpi_oversubscribe",
-                                        "mpi_yield_when_idle",
-                                        "num_procs",
-                                        "odls",
-                                        "oob",
-                                        "opal",
-                                        "orte",
-                                        "plm",
-                                        "pmix",
-                                        "prte",
-                                        "ras",
-                                        "regx",
-                                        "rmaps",
-                                        "rml",
-                                        "routed",
-                                        "rtc",
-                                        "schizo",
-                                        "shmem",
-                                        "state"};
-    return std::any_of(std::begin(families), std::end(families), [&](const char* family) {
-        return name == family || name.starts_with(std::string(family) + '_');
-    });
-}
-
 std::string unknown_parameter(const std::string& name, const Setting& setting) {
     all_components();
     const std::string nearest = nearest_word(name, declared_names());
@@ -106,6 +69,42 @@ std::vector<std::string> sources_to_show() {
 
 } // namespace
 
+bool is_launcher_parameter(const std::string& name) {
+    constexpr const char* families[] = {"cpu_type",
+                                        "dstore",
+                                        "errmgr",
+                                        "ess",
+                                        "grpcomm",
+                                        "hwloc",
+                                        "initial_wdir",
+                                        "iof",
+                                        "mca_base_env_list",
+                                        "mca_base_envar_file_prefix",
+                                        "mca_base_component_show_load_errors",
+                                        "mpi_oversubscribe",
+                                        "mpi_yield_when_idle",
+                                        "num_procs",
+                                        "odls",
+                                        "oob",
+                                        "opal",
+                                        "orte",
+                                        "plm",
+                                        "pmix",
+                                        "prte",
+                                        "ras",
+                                        "regx",
+                                        "rmaps",
+                                        "rml",
+                                        "routed",
+                                        "rtc",
+                                        "schizo",
+                                        "shmem",
+                                        "state"};
+    return std::any_of(std::begin(families), std::end(families), [&](const char* family) {
+        return name == family || name.starts_with(std::string(family) + '_');
+    });
+}
+
 void check_declared_parameters() {
     for (const shunt_parameter& parameter : declared_parameters()) check_parameter(parameter);
     for (const std::string& framework : framework_names()) selection_of(framework);
@@ -115,7 +114,7 @@ void check_declared_parameters() {
 std::vector<std::string> warnings_about_settings() {
     std::vector<std::string> warnings;
     for (const auto& [name, setting] : user_settings()) {
-        if (is_for_a_launcher(name) || contains(declared_names(), name)) continue;
+        if (is_launcher_parameter(name) || contains(declared_names(), name)) continue;
         load_component_of_parameter(name);
         if (!contains(declared_names(), name)) warnings.push_back(unknown_parameter(name, setting));
     }

@@ -6,6 +6,9 @@
 
 namespace shunt {
 
+// Whether it belongs to prterun or orterun, which also use such names to talk to their ranks.
+bool is_launcher_parameter(const std::string& name);
+
 // Throws Error for the first bad value among the parameters declared so far.
 void check_declared_parameters();
 

@@ -1,0 +1,46 @@
+# The job, mpirun and the compiler wrappers.
+libcore_la_SOURCES += \
+	runtime/crash.cpp runtime/crash.hpp \
+	runtime/job.cpp \
+	runtime/launch_parameters.cpp runtime/launch_parameters.hpp \
+	runtime/locality.cpp runtime/locality.hpp \
+	runtime/pmix.hpp \
+	runtime/pmix_job.cpp runtime/pmix_job.hpp \
+	runtime/process.cpp runtime/process.hpp \
+	runtime/topology.cpp runtime/topology.hpp
+
+noinst_LTLIBRARIES += runtime/mpirun/libmpirun.la
+runtime_mpirun_libmpirun_la_SOURCES = \
+	runtime/mpirun/binding.cpp runtime/mpirun/binding.hpp \
+	runtime/mpirun/children.cpp runtime/mpirun/children.hpp \
+	runtime/mpirun/handoff.cpp runtime/mpirun/handoff.hpp \
+	runtime/mpirun/hosts.cpp runtime/mpirun/hosts.hpp \
+	runtime/mpirun/keeper.cpp runtime/mpirun/keeper.hpp \
+	runtime/mpirun/local.cpp runtime/mpirun/local.hpp \
+	runtime/mpirun/options.cpp runtime/mpirun/options.hpp \
+	runtime/mpirun/output.cpp runtime/mpirun/output.hpp \
+	runtime/mpirun/server.cpp runtime/mpirun/server.hpp
+
+bin_PROGRAMS += runtime/mpirun/mpirun
+runtime_mpirun_mpirun_SOURCES = runtime/mpirun/main.cpp
+runtime_mpirun_mpirun_LDADD = runtime/mpirun/libmpirun.la libcore.la
+
+bin_SCRIPTS += runtime/mpicc runtime/mpicxx
+CLEANFILES += runtime/mpicc runtime/mpicxx
+EXTRA_DIST += runtime/wrapper.in
+
+# Fills in a template with what configure found.
+fill_in = sed -e 's|@SHUNT_BINDIR[@]|$(SHUNT_BINDIR)|g' -e 's|@SHUNT_LIBDIR[@]|$(SHUNT_LIBDIR)|g' \
+	-e 's|@SHUNT_INCLUDEDIR[@]|$(SHUNT_INCLUDEDIR)|g' -e 's|@SHUNT_SANITIZE[@]|$(SHUNT_SANITIZE)|g' \
+	-e 's|@PACKAGE_VERSION[@]|$(PACKAGE_VERSION)|g'
+
+# A cache that served Shunt's build may not exist where programs are compiled.
+runtime/mpicc: wrapper_settings = -e 's|@LANGUAGE[@]|CC|' -e 's|@COMPILER[@]|$(filter-out %ccache,$(CC))|'
+runtime/mpicxx: wrapper_settings = -e 's|@LANGUAGE[@]|CXX|' -e 's|@COMPILER[@]|$(filter-out %ccache,$(CXX))|'
+runtime/mpicc runtime/mpicxx: runtime/wrapper.in config.status
+	$(AM_V_GEN)$(MKDIR_P) runtime && $(fill_in) $(wrapper_settings) $(srcdir)/runtime/wrapper.in >$@ && chmod +x $@
+
+install-exec-hook:
+	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec mpic++ && $(LN_S) mpirun mpiexec && $(LN_S) mpicxx mpic++
+uninstall-hook:
+	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(bindir)/mpic++'

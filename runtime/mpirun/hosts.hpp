@@ -1,0 +1,27 @@
+// Host lists and hostfiles.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shunt::launch {
+
+struct Host {
+    std::string name;
+    int slots = 1;
+
+    bool operator==(const Host&) const = default;
+};
+
+// From "a,b:4". A host named again gains slots. Both throw Error.
+void add_hosts(std::vector<Host>& hosts, std::string_view list);
+// Lines are "a", "a:4" or "a slots=4".
+void add_hostfile(std::vector<Host>& hosts, const std::string& path);
+
+int total_slots(const std::vector<Host>& hosts);
+
+// By its name alone: asking the resolver could take minutes.
+bool is_this_host(const std::string& name);
+
+} // namespace shunt::launch

@@ -1,0 +1,78 @@
+// mpirun is two processes. The one that the user started only relays signals to its child, the keeper, which runs the
+// job in a session of its own. Whichever of them is killed, the other ends the job's processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "framework/clock.hpp"
+#include "framework/descriptor.hpp"
+#include "runtime/mpirun/options.hpp"
+
+namespace shunt::launch {
+
+// Runs `job` in the keeper, and returns the exit status that it returned there.
+int run_in_keeper(const std::function<int(Descriptor lifeline)>& job);
+
+// The keeper's watch over its children and all their descendants: it forwards signals, enforces the timeout, and
+// returns only when no process is left.
+class Keeper {
+public:
+    Keeper(const Options& options, Descriptor lifeline);
+    virtual ~Keeper() = default;
+
+    // Returns the job's exit status. `news` is watched for reading, if it is not -1.
+    int watch(int news);
+    // Waits until the descriptor is readable, unless the user loses patience.
+    void await(int descriptor);
+
+protected:
+    struct Exit {
+        int child; // in order of adoption
+        int wait_status;
+    };
+
+    void adopt(pid_t child);
+    // Only the first failure counts.
+    void fail(int status, const std::string& message);
+    // Signals the children, and kills what is left after the delay.
+    void end_job(int signal);
+    bool ending() const { return ending_; }
+    int running() const { return running_; }
+    // The children are launchers, which need a signal that they can catch, and time, to end their ranks.
+    void treat_as_launchers();
+
+    // Called each time that the keeper wakes.
+    virtual void review(const std::vector<Exit>& exits) = 0;
+    virtual void say(const std::string& message) = 0;
+
+private:
+    bool reap(std::vector<Exit>& exits);
+    bool wait(int descriptor, Nanos deadline);
+    void take_signals();
+    void signal_children(int signal);
+    void signal_strays(int signal) const;
+    void act_on_time();
+
+    Descriptor lifeline_; // closes when the user's process dies
+    Descriptor signals_;
+    std::vector<pid_t> children_; // 0 once reaped
+    int running_ = 0;
+    int status_ = 0;
+    bool failed_ = false;
+    bool ending_ = false;
+    bool interrupted_ = false;
+    bool launchers_ = false;
+    bool strays_told_ = false;
+    Nanos kill_delay_;
+    Nanos timeout_at_;
+    std::string timeout_text_;
+    Nanos kill_at_ = never;
+    Nanos tell_strays_at_ = never;
+};
+
+} // namespace shunt::launch
