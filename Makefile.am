@@ -15,7 +15,7 @@ check_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md docs
+EXTRA_DIST = LICENSE README.md docs contrib/check contrib/lint contrib/packages.sh
 TESTS =
 
 # Headers for plugin authors, installed as <shunt/NAME.h>.
@@ -47,3 +47,11 @@ include mpi/Makefile.inc
 include test/btl/Makefile.inc
 include contrib/Makefile.inc
 include contrib/ugni-sim/Makefile.inc
+
+# What contrib/lint gives to clang-tidy. The example BTL includes the headers by their installed names.
+.PHONY: lint-flags
+lint-flags: $(BUILT_SOURCES) config.h
+	@$(MKDIR_P) lint-include/shunt && cp $(pkginclude_HEADERS:%=$(srcdir)/%) lint-include/shunt
+	@echo $(DEFS) -I$(abs_builddir)/lint-include -I$(abs_srcdir)/contrib/ugni-sim/include \
+	    $(foreach flag,$(AM_CPPFLAGS),$(if $(filter -I%,$(flag)),-I$(abspath $(flag:-I%=%)),$(flag))) $(CPPFLAGS) >$@
+CLEANFILES += lint-flags $(addprefix lint-include/shunt/,$(notdir $(pkginclude_HEADERS)))
