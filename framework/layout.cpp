@@ -20,8 +20,9 @@ using NodePointer = std::shared_ptr<const Node>;
 constexpr std::size_t few_pieces = 16;
 
 [[noreturn]] void overflowed(std::int64_t a, char operation, std::int64_t b) {
-    throw Error(Status::bad_input,
-                format("a size or displacement of %" PRId64 " %c %" PRId64 " does not fit in 64 bits", a, operation, b));
+    throw Error(
+        Status::bad_input,
+        format("a size or displacement of %" PRId64 " %c %" PRId64 " does not fit in 64 bits", a, operation, b));
 }
 
 std::int64_t signed_size(std::uint64_t size) {
@@ -42,6 +43,13 @@ Layout::Span span_of(const Piece& piece) {
             checked_sum(checked_sum(piece.displacement, high), std::max<std::int64_t>(reach, 0))};
 }
 
+bool ascends(const Piece& piece) {
+    if (piece.inner && !piece.inner->ascending) return false;
+    const std::uint64_t width =
+        piece.inner ? static_cast<std::uint64_t>(piece.inner->high) - piece.inner->low : piece.bytes;
+    return piece.count == 1 || (piece.stride > 0 && static_cast<std::uint64_t>(piece.stride) >= width);
+}
+
 // One repetition of a new node.
 Piece wrap(std::vector<Piece> pieces) {
     auto node = std::make_shared<Node>();
@@ -51,6 +59,7 @@ Piece wrap(std::vector<Piece> pieces) {
         piece.start = node->size;
         node->size = checked_sum(signed_size(node->size), size_of(piece));
         const auto [low, high] = span_of(piece);
+        node->ascending = node->ascending && low >= node->high && ascends(piece);
         node->low = std::min(node->low, low);
         node->high = std::max(node->high, high);
         if (piece.inner) node->depth = std::max(node->depth, piece.inner->depth + 1);
@@ -216,6 +225,10 @@ Layout Layout::repeated(std::uint64_t count, std::int64_t stride) const {
     Piece piece = stride == extent_ ? array_ : repeatable(root_, stride);
     piece.count = checked_product(signed_size(count), signed_size(size_ / piece.bytes));
     return {std::move(piece), extent_};
+}
+
+bool Layout::ascending() const {
+    return ascends(root_);
 }
 
 std::optional<Layout::Span> Layout::span(std::uint64_t count) const {

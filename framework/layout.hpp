@@ -33,6 +33,7 @@ public:
         std::uint64_t size = 0;
         std::int64_t low = 0, high = 0;
         unsigned depth = 1;
+        bool ascending = true;
     };
 
     // Joins layouts end to end, merging what is adjacent or evenly spaced.
@@ -64,6 +65,8 @@ public:
     bool contiguous() const { return root_.count == 1 && !root_.inner; }
     // Whether those of any number of elements do.
     bool dense() const { return contiguous() && (size_ == 0 || extent_ == static_cast<std::int64_t>(size_)); }
+    // Whether each byte of one element lies after the one before.
+    bool ascending() const;
 
     struct Span {
         std::int64_t low, high;

@@ -48,7 +48,14 @@ libmpi_abi_la_SOURCES = \
 	mpi/status.hpp
 
 # Datatypes and files.
-libmpi_abi_la_SOURCES += mpi/datatype.hpp
+libmpi_abi_la_SOURCES += \
+	mpi/datatype.cpp mpi/datatype.hpp mpi/datatype_calls.hpp mpi/datatype_details.hpp \
+	mpi/datatype_constructors.cpp mpi/datatype_predefined.cpp mpi/datatype_shape.cpp \
+	mpi/external32.cpp mpi/external32.hpp \
+	mpi/file.cpp mpi/file.hpp mpi/file_access.cpp mpi/file_aggregation.cpp mpi/file_view.cpp \
+	mpi/file_pointer.cpp mpi/file_pointer.hpp \
+	mpi/file_storage.cpp mpi/file_storage.hpp \
+	mpi/pack.cpp
 
 # Operations, collectives and one-sided communication.
 libmpi_abi_la_SOURCES +=

@@ -119,6 +119,8 @@ TEST_CASE("any range of a random layout agrees with a list of its bytes", "[layo
         const std::int64_t count = random.between(1, 3);
         const std::vector<std::int64_t> model = made.array(count, made.layout.extent());
         REQUIRE(made.layout.size() == made.bytes.size());
+        REQUIRE(made.layout.ascending() ==
+                (std::adjacent_find(made.bytes.begin(), made.bytes.end(), std::greater_equal()) == made.bytes.end()));
 
         const Layout received = Layout::deserialize(made.layout.serialize()).value_or(Layout());
         REQUIRE(received.extent() == made.layout.extent());
@@ -128,8 +130,8 @@ TEST_CASE("any range of a random layout agrees with a list of its bytes", "[layo
         const auto [low, high] = made.layout.span(count).value_or(Layout::Span{});
         REQUIRE(low == *std::min_element(model.begin(), model.end()));
         REQUIRE(high == *std::max_element(model.begin(), model.end()) + 1);
-        const bool together = std::adjacent_find(model.begin(), model.end(),
-                                                 [](auto a, auto b) { return a + 1 != b; }) == model.end();
+        const bool together =
+            std::adjacent_find(model.begin(), model.end(), [](auto a, auto b) { return a + 1 != b; }) == model.end();
         REQUIRE((made.layout.buffer(nullptr, count).layout == nullptr) == together);
         for (int round = 0; round < 3; ++round) check_range(made.layout, count, model, random);
     }
