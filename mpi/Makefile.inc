@@ -36,16 +36,27 @@ nodist_libmpi_abi_la_SOURCES = $(mpi_chapters:.api=.cpp)
 libmpi_abi_la_SOURCES = \
 	mpi/arguments.cpp mpi/arguments.hpp \
 	mpi/attributes.cpp mpi/attributes.hpp \
-	mpi/communicator.hpp \
+	mpi/buffered.cpp mpi/buffered.hpp \
+	mpi/communicator.cpp mpi/communicator.hpp \
+	mpi/completion.cpp mpi/completion.hpp \
+	mpi/construction.cpp mpi/construction.hpp \
 	mpi/entry.hpp \
+	mpi/environment.cpp mpi/environment.hpp \
 	mpi/errhandler.cpp mpi/errhandler.hpp mpi/error.hpp \
 	mpi/error_codes.cpp mpi/error_codes.hpp \
-	mpi/group.hpp \
+	mpi/generalized.cpp mpi/generalized.hpp \
+	mpi/group.cpp mpi/group.hpp \
+	mpi/hang_report.cpp mpi/hang_report.hpp \
+	mpi/hardware.cpp mpi/hardware.hpp \
 	mpi/info.cpp mpi/info.hpp \
 	mpi/object.cpp mpi/object.hpp \
+	mpi/partitioned.cpp mpi/partitioned.hpp \
+	mpi/point_to_point.cpp mpi/point_to_point.hpp \
 	mpi/process.cpp mpi/process.hpp \
 	mpi/request.hpp \
-	mpi/status.hpp
+	mpi/session.cpp mpi/session.hpp \
+	mpi/status.hpp \
+	mpi/topology.cpp mpi/topology.hpp
 
 # Datatypes and files.
 libmpi_abi_la_SOURCES += \

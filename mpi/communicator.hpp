@@ -28,6 +28,12 @@ enum class Channel : std::uint64_t {
     file,
 };
 
+constexpr std::uint64_t channels = 8;
+// A communicator's own channels are followed by those of an intercommunicator's two sides.
+constexpr std::uint64_t contexts_per_block = 4 * channels;
+constexpr std::uint64_t world_context = 0;
+constexpr std::uint64_t self_context = contexts_per_block;
+
 // The first of a block of contexts that no other call, on any rank, ever returns.
 std::uint64_t new_context();
 
@@ -46,11 +52,6 @@ struct Topology {
 
 class Communicator : public Handled<Communicator, MPI_Comm, ErrorSource> {
 public:
-    // State that is private to one chapter.
-    struct Extension {
-        virtual ~Extension() = default;
-    };
-
     // With a remote group, it is an intercommunicator, and both sides have the same context.
     Communicator(std::uint64_t context, Group& group, Group* remote_group = nullptr);
     ~Communicator() override;
@@ -76,6 +77,12 @@ public:
     // Runs a blocking collective on `team`, and fails if it does.
     void run(const coll::Call& call);
 
+    // Of an intercommunicator's two groups, exactly one is the first.
+    bool is_first_side() const { return group_->job_rank(0) < peers_->job_rank(0); }
+
+    void take_hints(const Info& given);
+    Ref<Info> hints_in_use() const;
+
     // For messages: its name, or else its handle.
     std::string description() const;
 
@@ -85,9 +92,7 @@ public:
     coll::Team team;
     Name name;
     Attributes attributes;
-    Ref<Info> hints; // null until some are set
     std::shared_ptr<const Topology> topology;
-    std::unique_ptr<Extension> partitioned;
     std::shared_ptr<AttachedBuffer> attached_buffer;
 
 private:
@@ -96,9 +101,15 @@ private:
     Ref<Group> group_;
     Ref<Group> peers_;
     Ref<Communicator> local_side_;
+    Ref<Info> hints_; // null until some are given
 };
 
 // Fails unless the collective succeeded.
 void check(const coll::Outcome& outcome);
+
+void comm_compare(const Communicator& first, const Communicator& second, int& result);
+void comm_get_attr(const Communicator& comm, int keyval, void* place, int& found);
+void comm_free(MPI_Comm& handle);
+void comm_disconnect(MPI_Comm& handle);
 
 } // namespace shunt::mpi

@@ -37,6 +37,10 @@ void Info::set(std::string_view key, std::string_view value) {
         entries_.push_back({std::string(key), std::string(value)});
 }
 
+void Info::take_all(const Info& other) {
+    for (const Entry& entry : other.entries_) set(entry.key, entry.value);
+}
+
 void Info::erase(std::string_view key) {
     std::erase_if(entries_, [key](const Entry& entry) { return entry.key == key; });
 }

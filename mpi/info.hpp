@@ -29,6 +29,7 @@ public:
     const std::string* get(std::string_view key) const;
     bool is_true(std::string_view key) const;
     void set(std::string_view key, std::string_view value);
+    void take_all(const Info& other);
     void erase(std::string_view key);
 
     // Takes the values that `hints` has for the keys that this has. An object that starts with the defaults of the

@@ -66,6 +66,7 @@ void fail_for_handle(std::uintptr_t number, Kind kind) {
     const KindDescription about = describe(kind);
     if (number == about.null_number) fail(about.error_class, "the %s is %s", about.noun, about.null_name);
     if (number == number_of(MPI_COMM_WORLD) || number == number_of(MPI_COMM_SELF)) require_world_model();
+    if (!process.pml && world_was_finalized()) fail(MPI_ERR_OTHER, "MPI_Finalize has already been called");
     fail(about.error_class, "%#" PRIxPTR " is not a valid %s: it was freed, or never created", number, about.noun);
 }
 

@@ -85,7 +85,7 @@ public:
         return found.number == number && found.kind == kind ? found.object : nullptr;
     }
 
-    std::span<const Slot> slots() const { return {slots_, size_}; }
+    std::span<Slot> slots() { return {slots_, size_}; }
     Slot& slot(std::uint32_t number) { return slots_[number & index_mask]; }
 
     std::uint32_t add(Object& object) {

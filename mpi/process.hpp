@@ -3,13 +3,15 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "mca/pml/pml.hpp"
 #include "runtime/job.hpp"
 
 namespace shunt::pml {
 class Stack;
-}
+struct DeviceCounters;
+} // namespace shunt::pml
 
 namespace shunt::mpi {
 
@@ -24,8 +26,24 @@ struct Process {
 
 [[gnu::visibility("hidden")]] extern Process process;
 
+// Returns the level of thread support.
+int initialize_world(int required_threads);
+void finalize_world();
 // Fails before MPI_Init and after MPI_Finalize.
 void require_world_model();
+
+// These need no lock.
+bool world_was_initialized();
+bool world_was_finalized();
+int world_thread_level();
+bool is_main_thread();
+
+// The first returns the highest level of thread support that the session can have.
+int note_session_opened();
+void note_session_closed();
+
+// They can still be read after MPI_Finalize.
+std::vector<pml::DeviceCounters> device_counters();
 
 // The handler of errors that occur while there is no MPI_COMM_SELF.
 Errhandler& initial_errhandler();

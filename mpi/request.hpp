@@ -23,10 +23,16 @@ public:
     // failed.
     virtual void outcome(MPI_Status* status) { fill_status(status); }
 
+    // Whether it has failed because a peer is lost. MPI_Waitall then stops waiting for the others.
+    virtual bool lost() const { return false; }
+
     // Begins another round of a persistent request.
     virtual void start() {}
 
     virtual void cancel() {}
+
+    // For MPI_Request_free before it is done. True if it will dispose of itself and drop its own handle.
+    virtual bool outlive_user() { return false; }
 
     // Called once when the user has finished with a request that is done or inactive. It may throw.
     virtual void dispose() {}

@@ -1,0 +1,353 @@
+#include "mpi/point_to_point.hpp"
+
+#include <memory>
+
+#include "framework/pool.hpp"
+#include "mpi/buffered.hpp"
+#include "runtime/engine.hpp"
+
+namespace shunt::mpi {
+
+namespace {
+
+// Never destroyed, because the helper thread may still be at work while the process exits.
+template <class T>
+union Immortal {
+    constexpr Immortal() : value() {}
+    ~Immortal() {} // NOLINT(modernize-use-equals-default)
+    T value;
+};
+
+void complete_with_nobody(pml::Request& request) {
+    request.envelope = {0, MPI_PROC_NULL, MPI_ANY_TAG};
+    request.complete = true;
+    request.status = Status::ok;
+    request.message_bytes = 0;
+}
+
+void post_send(pml::Request& request, const Buffer& data, const Route& to, pml::SendMode mode) {
+    if (to.nowhere()) return complete_with_nobody(request);
+    request.envelope = to.outgoing();
+    request.buffer = data;
+    request.peer = to.peer;
+    process.pml->start_send(request, mode);
+}
+
+[[gnu::always_inline]] inline void post_receive(pml::Request& request, const Buffer& room, const Route& from) {
+    if (from.nowhere()) [[unlikely]] {
+        return complete_with_nobody(request);
+    }
+    request.envelope = from.incoming();
+    request.buffer = room;
+    request.peer = from.peer;
+    process.pml->start_receive(request);
+}
+
+void conclude_send(const pml::Request& request) {
+    if (request.status != Status::ok) [[unlikely]] {
+        fail_with_status(request.status, request.peer);
+    }
+}
+
+[[gnu::cold]] void conclude_unusual_receive(const pml::Request& request, const Communicator& comm, MPI_Status* status) {
+    if (request.status == Status::cancelled) {
+        fill_status(status);
+        if (status) set_status_cancelled(*status, true);
+        return;
+    }
+    const bool truncated = request.status == Status::truncated;
+    fill_status(status, truncated ? request.buffer.bytes : 0, request.envelope.source, request.envelope.tag);
+    if (!truncated) fail_with_status(request.status, request.peer);
+    fail(MPI_ERR_TRUNCATE, "a message of %llu bytes from rank %d with tag %d on %s does not fit the buffer of %llu bytes",
+         static_cast<unsigned long long>(request.message_bytes), request.envelope.source, request.envelope.tag,
+         comm.description().c_str(), static_cast<unsigned long long>(request.buffer.bytes));
+}
+
+[[gnu::always_inline]] inline void conclude_receive(const pml::Request& request, const Communicator& comm,
+                                                    MPI_Status* status) {
+    if (request.status != Status::ok) [[unlikely]] {
+        return conclude_unusual_receive(request, comm, status);
+    }
+    fill_status(status, request.message_bytes, request.envelope.source, request.envelope.tag);
+}
+
+bool is_loss(const pml::Request& request) {
+    return request.complete && (request.status == Status::unreachable || request.status == Status::peer_died);
+}
+
+Ref<const Datatype> keep_layout(const Data& data) {
+    return data.buffer.layout ? &data.type : nullptr;
+}
+
+// One send or receive.
+class SingleTransfer : public Request {
+public:
+    SingleTransfer(Communicator& comm, const Data& data, bool receives, Lifetime lifetime)
+        : Request(&comm, lifetime), type_(keep_layout(data)), receives_(receives) {}
+
+    bool done() final { return transfer.complete; }
+    bool lost() const final { return is_loss(transfer); }
+
+    void outcome(MPI_Status* status) final {
+        if (receives_) return conclude_receive(transfer, *static_cast<Communicator*>(source()), status);
+        fill_status(status);
+        conclude_send(transfer);
+    }
+
+    void cancel() final {
+        if (receives_ && !transfer.complete) process.pml->cancel(transfer);
+    }
+
+    pml::Request transfer;
+
+private:
+    Ref<const Datatype> type_;
+    bool receives_;
+};
+
+class PooledTransfer final : public SingleTransfer {
+public:
+    using SingleTransfer::SingleTransfer;
+    ~PooledTransfer() override = default;
+
+    // The handle comes first, so that nothing can fail once the transfer is under way.
+    static PooledTransfer& create(Communicator& comm, const Data& data, bool receives);
+
+private:
+    void destroy() override;
+};
+
+constinit Immortal<Pool<PooledTransfer>> pool;
+
+[[gnu::always_inline]] inline PooledTransfer& PooledTransfer::create(Communicator& comm, const Data& data,
+                                                                     bool receives) {
+    PooledTransfer& request = *pool.value.create(comm, data, receives, Lifetime::once);
+    request.give_handle();
+    return request;
+}
+
+void PooledTransfer::destroy() {
+    pool.value.destroy(this);
+}
+
+class PersistentTransfer final : public SingleTransfer {
+public:
+    PersistentTransfer(Transfer kind, const Data& data, const Route& route)
+        : SingleTransfer(route.comm, data, kind == Transfer::receive, Lifetime::persistent),
+          kind_(kind),
+          buffer_(data.buffer),
+          route_(route) {}
+
+    void start() override {
+        switch (kind_) {
+        case Transfer::receive: return post_receive(transfer, buffer_, route_);
+        case Transfer::synchronous: return post_send(transfer, buffer_, route_, pml::SendMode::synchronous);
+        case Transfer::buffered: send_buffered(buffer_, route_); return complete_with_nobody(transfer);
+        case Transfer::send:
+            if (send_at_once(buffer_, route_, pml::SendMode::nonblocking)) return complete_with_nobody(transfer);
+            return post_send(transfer, buffer_, route_, pml::SendMode::nonblocking);
+        }
+    }
+
+private:
+    Transfer kind_;
+    Buffer buffer_;
+    Route route_;
+};
+
+// A send and a receive at once.
+struct TransferPair {
+    void start(const Buffer& data, const Route& to, const Buffer& room, const Route& from, pml::SendMode mode) {
+        post_receive(incoming, room, from);
+        if (send_at_once(data, to, mode))
+            complete_with_nobody(outgoing);
+        else
+            post_send(outgoing, data, to, mode);
+    }
+
+    // A receive is not kept waiting once the send has lost its peer.
+    bool done() {
+        if (!incoming.complete && is_loss(outgoing)) process.pml->cancel(incoming);
+        return incoming.complete && outgoing.complete;
+    }
+
+    void conclude(const Communicator& comm, MPI_Status* status) const {
+        conclude_receive(incoming, comm, status);
+        conclude_send(outgoing);
+    }
+
+    pml::Request outgoing;
+    pml::Request incoming;
+};
+
+class Exchange final : public Request {
+public:
+    Exchange(const Data* data, const Route& to, const Data& room, const Route& from)
+        : Request(&to.comm),
+          sent_type_(data ? keep_layout(*data) : nullptr),
+          received_type_(keep_layout(room)),
+          copy_(data ? Buffer{} : room.buffer) {
+        give_handle();
+        pair_.start(data ? data->buffer : copy_.buffer(), to, room.buffer, from, pml::SendMode::nonblocking);
+    }
+
+    bool done() override { return pair_.done(); }
+    bool lost() const override { return is_loss(pair_.incoming) && pair_.outgoing.complete; }
+    void outcome(MPI_Status* status) override { pair_.conclude(*static_cast<Communicator*>(source()), status); }
+
+private:
+    Ref<const Datatype> sent_type_, received_type_;
+    PackedCopy copy_;
+    TransferPair pair_;
+};
+
+class MatchedMessage : public Handled<MatchedMessage, MPI_Message> {
+public:
+    MatchedMessage(Communicator& where, pml::Message* claimed) : comm(where), message_(claimed) {}
+
+    // Spends the user's handle, which may destroy this object.
+    void post(pml::Request& request, const Buffer& room, MPI_Message& users_handle) {
+        request.buffer = room;
+        process.pml->start_receive_claimed(request, message_);
+        users_handle = MPI_MESSAGE_NULL;
+        drop_handle();
+    }
+
+    Ref<Communicator> comm;
+
+private:
+    pml::Message* message_;
+};
+
+bool look_for(const Route& from, MPI_Message* matched, MPI_Status* status) {
+    if (from.nowhere()) {
+        if (matched) *matched = MPI_MESSAGE_NO_PROC;
+        fill_status(status, 0, MPI_PROC_NULL);
+        return true;
+    }
+    pml::Probed found{};
+    pml::Message* claimed = nullptr;
+    const bool arrived = process.pml->probe(from.peer, from.incoming(), found, matched ? &claimed : nullptr);
+    if (found.status != Status::ok) fail_with_status(found.status, found.peer);
+    if (!arrived) return false;
+    if (matched) *matched = make<MatchedMessage>(from.comm, claimed)->give_handle();
+    fill_status(status, found.bytes, found.envelope.source, found.envelope.tag);
+    return true;
+}
+
+constinit const Route* latest_probe = nullptr;
+
+} // namespace
+
+void fail_for_rank(const Communicator& comm, int rank) {
+    fail(MPI_ERR_RANK, "there is no rank %d: %s%s has ranks 0 to %d", rank, comm.is_inter() ? "the remote group of " : "",
+         comm.description().c_str(), comm.peers().size() - 1);
+}
+
+void fail_for_tag(int tag) {
+    if (tag == MPI_ANY_TAG) fail(MPI_ERR_TAG, "MPI_ANY_TAG is not allowed here");
+    fail(MPI_ERR_TAG, "the tag is %d, and must not be negative", tag);
+}
+
+void send_and_wait(const Buffer& data, const Route& to, pml::SendMode mode) {
+    pml::Request request;
+    post_send(request, data, to, mode);
+    if (!request.complete) engine.wait_until([&] { return request.complete; });
+    conclude_send(request);
+}
+
+MPI_Request start_send(const Data& data, const Route& to, pml::SendMode mode) {
+    PooledTransfer& request = PooledTransfer::create(to.comm, data, false);
+    post_send(request.transfer, data.buffer, to, mode);
+    return request.handle();
+}
+
+void receive(const Buffer& room, const Route& from, MPI_Status* status) {
+    pml::Request request;
+    post_receive(request, room, from);
+    engine.wait_until([&] { return request.complete; });
+    conclude_receive(request, from.comm, status);
+}
+
+MPI_Request start_receive(const Data& room, const Route& from) {
+    PooledTransfer& request = PooledTransfer::create(from.comm, room, true);
+    post_receive(request.transfer, room.buffer, from);
+    return request.handle();
+}
+
+void exchange(const Buffer& data, const Route& to, const Buffer& room, const Route& from, MPI_Status* status) {
+    TransferPair pair;
+    pair.start(data, to, room, from, pml::SendMode::blocking);
+    engine.wait_until([&] { return pair.done(); });
+    pair.conclude(to.comm, status);
+}
+
+void exchange_in_place(const Buffer& data, const Route& to, const Route& from, MPI_Status* status) {
+    if (to.nowhere() || from.nowhere()) return exchange(data, to, data, from, status);
+    if (send_at_once(data, to, pml::SendMode::blocking)) return receive(data, from, status);
+    exchange(PackedCopy(data).buffer(), to, data, from, status);
+}
+
+MPI_Request start_exchange(const Data* data, const Route& to, const Data& room, const Route& from) {
+    return (new Exchange(data, to, room, from))->handle();
+}
+
+MPI_Request persistent(Transfer transfer, const Data& data, const Route& route) {
+    return make<PersistentTransfer>(transfer, data, route)->give_handle();
+}
+
+bool try_probe(const Route& from, MPI_Message* matched, MPI_Status* status) {
+    if (matched) *matched = MPI_MESSAGE_NULL;
+    if (look_for(from, matched, status)) return true;
+    engine.poll();
+    return look_for(from, matched, status);
+}
+
+void probe(const Route& from, MPI_Message* matched, MPI_Status* status) {
+    // Whichever thread's probe ends clears the note, and those still waiting set it again.
+    engine.wait_until([&] {
+        latest_probe = nullptr;
+        if (look_for(from, matched, status)) return true;
+        latest_probe = &from;
+        return false;
+    });
+}
+
+const Route* waiting_probe() {
+    return latest_probe;
+}
+
+void receive_matched(const Data& room, MPI_Message& message, MPI_Status* status) {
+    if (message == MPI_MESSAGE_NO_PROC) {
+        message = MPI_MESSAGE_NULL;
+        return fill_status(status, 0, MPI_PROC_NULL);
+    }
+    MatchedMessage& matched = MatchedMessage::from(message);
+    const Ref<Communicator> comm = matched.comm;
+    pml::Request request;
+    matched.post(request, room.buffer, message);
+    engine.wait_until([&] { return request.complete; });
+    try {
+        conclude_receive(request, *comm, status);
+    } catch (const Failure& failure) {
+        throw FailureAt(failure, *comm);
+    }
+}
+
+MPI_Request start_receive_matched(const Data& room, MPI_Message& message) {
+    if (message == MPI_MESSAGE_NO_PROC) {
+        struct FromNobody final : Request {
+            FromNobody() : Request(nullptr) {}
+            bool done() override { return true; }
+            void outcome(MPI_Status* status) override { fill_status(status, 0, MPI_PROC_NULL); }
+        };
+        message = MPI_MESSAGE_NULL;
+        return make<FromNobody>()->give_handle();
+    }
+    MatchedMessage& matched = MatchedMessage::from(message);
+    PooledTransfer& request = PooledTransfer::create(*matched.comm, room, true);
+    matched.post(request.transfer, room.buffer, message);
+    return request.handle();
+}
+
+} // namespace shunt::mpi
