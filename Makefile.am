@@ -45,6 +45,8 @@ include mca/osc/Makefile.inc
 include test/Makefile.inc
 include mpi/Makefile.inc
 include test/btl/Makefile.inc
+include test/programs/Makefile.inc
+include test/contrib/Makefile.inc
 include contrib/Makefile.inc
 include contrib/ugni-sim/Makefile.inc
 

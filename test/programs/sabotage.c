@@ -1,8 +1,9 @@
 /* Linked with the checked program, through the profiling interface, to show that it can fail.
- * The variable SABOTAGE names one wrong thing that a library might do. */
+ * The variable SABOTAGE names one wrong thing that a library might do, or one fault that it must survive. */
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 static int wanted(const char* fault) {
     const char* name = getenv("SABOTAGE");
@@ -57,4 +58,23 @@ int MPI_Probe(int source, int tag, MPI_Comm comm, MPI_Status* status) {
 
 int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
     return PMPI_Allreduce(in, out, wanted("short-reduction") && count > 0 ? count - 1 : count, type, op, comm);
+}
+
+/* Breaks one of this process's connections on the example BTL, another each time. */
+static void cut_a_socket(int which) {
+    int sockets[8], count = 0;
+    for (int fd = 3; fd < 256 && count < 8; ++fd) {
+        int type = 0;
+        struct sockaddr_storage peer;
+        socklen_t type_length = sizeof type, peer_length = sizeof peer;
+        if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &type_length) != 0 || type != SOCK_SEQPACKET) continue;
+        if (getpeername(fd, (struct sockaddr*)&peer, &peer_length) == 0) sockets[count++] = fd;
+    }
+    if (count > 1) shutdown(sockets[which % count], SHUT_RDWR);
+}
+
+int MPI_Waitany(int count, MPI_Request requests[], int* index, MPI_Status* status) {
+    static int calls;
+    if (wanted("cut-socket") && ++calls % 200 == 0) cut_a_socket(calls / 200);
+    return PMPI_Waitany(count, requests, index, status);
 }

@@ -1,0 +1,11 @@
+EXTRA_DIST += \
+	contrib/bench \
+	contrib/benchmark/__init__.py \
+	contrib/benchmark/bench.c \
+	contrib/benchmark/libraries.py \
+	contrib/benchmark/main.py \
+	contrib/benchmark/one_host.py \
+	contrib/benchmark/plot.py \
+	contrib/benchmark/results.py \
+	contrib/benchmark/trial.py \
+	contrib/benchmark/two_hosts.py

@@ -1,0 +1,190 @@
+"""Interleaved runs, and the tables made from them."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .libraries import BenchError, Library, parse_results, run_job
+
+
+@dataclass
+class Session:
+    """What the user asked for. Shunt, if it was asked for, is the first library."""
+
+    libraries: list[Library]
+    libraries_were_named: bool
+    transports: list[str]
+    rows: list[str]
+    repeats: int | None
+    seconds: float | None
+    ranks: list[int]
+    max_bytes: int
+    markdown: bool
+    plots: Path | None
+    shunt_failed: bool = False
+
+    def wants(self, key: str) -> bool:
+        return not self.rows or any(key == row or key.startswith(row + ":") for row in self.rows)
+
+    def check_rows(self, keys: Sequence[str]) -> None:
+        if not any(self.wants(key) for key in keys):
+            raise BenchError(f"--rows matches none of: {', '.join(keys)}")
+
+    def shunt_and_reference(self) -> list[Library]:
+        """For the long modes, unless the user named the libraries."""
+        if self.libraries_were_named:
+            return self.libraries
+        return self.libraries[:1] + [library for library in self.libraries if library.is_reference][:1]
+
+    def complain(self, library: Library, where: str, problem: str) -> None:
+        print(f"bench: {library.name}, {where}: {problem}", file=sys.stderr)
+        self.shunt_failed |= library.name == "shunt"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement. Its raw value is a cost, so that less is better; `shown` turns that into the label's unit."""
+
+    label: str
+    key: str  # NAME:NUMBER, as bench.c takes it
+    shown: Callable[[float], float]
+    targets: dict[str, float] = field(default_factory=dict)  # times better than the best peer, by transport
+    ceiling: float | None = None  # in the label's unit
+
+
+def microseconds(seconds: float) -> float:
+    return seconds * 1e6
+
+
+def gigabytes_per_second(size: int) -> Callable[[float], float]:
+    return lambda seconds: size / seconds / 1e9
+
+
+def size_text(size: int) -> str:
+    for unit, shift in (("MiB", 20), ("KiB", 10)):
+        for offset, suffix in ((0, ""), (1, " + 1"), (-1, " - 1")):
+            if size - offset >= 1 << shift and (size - offset) % (1 << shift) == 0:
+                return f"{(size - offset) >> shift} {unit}{suffix}"
+    return f"{size} B"
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, without an exponent."""
+    if value is None:
+        return "-"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}" if value > 0 else "0"
+
+
+class Results:
+    def __init__(self, libraries: Sequence[Library]) -> None:
+        self.libraries = libraries
+        self.samples: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+
+    def add(self, library: Library, transport: str, key: str, value: float) -> None:
+        self.samples[library.name, transport, key].append(value)
+
+    def cost(self, name: str, transport: str, key: str) -> float | None:
+        """The mean of the best 3 of 13, or in that proportion: noise only ever slows a run."""
+        values = sorted(self.samples[name, transport, key])
+        return statistics.fmean(values[: max(1, round(len(values) * 3 / 13))]) if values else None
+
+    def times_better(self, transport: str, key: str, reference_only: bool) -> float | None:
+        """Shunt against the best peer, or against the best of the versions of Open MPI's ob1."""
+        peers = [p for p in self.libraries if p.name != "shunt" and (p.is_reference or not reference_only)]
+        costs = [cost for peer in peers if (cost := self.cost(peer.name, transport, key)) is not None]
+        own = self.cost("shunt", transport, key)
+        return min(costs) / own if costs and own else None
+
+
+def interleaved(libraries: Sequence[Library], transports: Sequence[str], repeats: int) -> Iterator[tuple[Library, str]]:
+    """Each round starts with another library, so that none always follows the same one."""
+    for repeat in range(repeats):
+        if sys.stderr.isatty():
+            print(f"round {repeat + 1} of {repeats}\r", end="", file=sys.stderr)
+        for transport in transports:
+            first = repeat % len(libraries)
+            for library in (*libraries[first:], *libraries[:first]):
+                yield library, transport
+
+
+def collect(
+    session: Session,
+    keys: Sequence[str],
+    *,
+    repeats: int,
+    seconds: float,
+    ranks: int = 2,
+    bind: bool = True,
+    libraries: Sequence[Library] | None = None,
+) -> Results:
+    """With no keys it times the whole job, as "start"."""
+    results = Results(libraries or session.libraries)
+    for library in results.libraries:
+        library.build()
+    seconds = session.seconds or seconds
+    arguments = ["--seconds", str(seconds), *([] if bind else ["--no-bind"]), *keys]
+    limit = 60 + 2 * ranks + len(keys) * (0.5 + 4 * seconds)
+    given_up: set[tuple[str, str]] = set()
+    for library, transport in interleaved(results.libraries, session.transports, session.repeats or repeats):
+        if (library.name, transport) in given_up:
+            continue
+        start = time.monotonic()
+        output, problem = run_job(library, transport, ranks, arguments, limit)
+        if problem:
+            session.complain(library, transport, problem)
+            given_up.add((library.name, transport))
+        elif not keys:
+            results.add(library, transport, "start", time.monotonic() - start)
+        for key, value in parse_results(output).items():
+            results.add(library, transport, key, value)
+    return results
+
+
+def print_table(session: Session, title: str, header: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(line[column]) for line in (header, *lines)) for column in range(len(header))]
+
+    def cells(line: Sequence[str]) -> list[str]:
+        return [line[0].ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(line[1:], widths[1:]))]
+
+    if session.markdown:
+        rule = ["-" * widths[0], *("-" * max(1, width - 1) + ":" for width in widths[1:])]
+        text = [f"### {title}", "", *(f"| {' | '.join(cells(line))} |" for line in (header, rule, *lines))]
+    else:
+        text = [title, *("  " + "  ".join(cells(line)) for line in (header, *lines))]
+    print("\n".join(text), end="\n\n", flush=True)
+
+
+def target_text(row: Row, results: Results, transport: str) -> str:
+    if row.ceiling is not None:
+        own = results.cost("shunt", transport, row.key)
+        return f"under {row.ceiling:g}" + ("" if own is None else ", met" if row.shown(own) < row.ceiling else ", MISSED")
+    if transport not in row.targets:
+        return "-"
+    ratio, target = results.times_better(transport, row.key, False), row.targets[transport]
+    return f"{target:g}" + ("" if ratio is None else ", met" if ratio >= target else ", MISSED")
+
+
+def comparison(row: Row, results: Results, transport: str) -> list[str]:
+    costs = [results.cost(library.name, transport, row.key) for library in results.libraries]
+    ratios = [results.times_better(transport, row.key, reference_only) for reference_only in (True, False)]
+    return [
+        row.label,
+        *(figure(None if cost is None else row.shown(cost)) for cost in costs),
+        *("-" if ratio is None else f"{ratio:.2f}" for ratio in ratios),
+        target_text(row, results, transport),
+    ]
+
+
+def print_comparison(session: Session, title: str, rows: Sequence[tuple[Row, Results]]) -> None:
+    """The two ratios say how many times better Shunt is."""
+    header = ["Row", *(library.name for library in rows[0][1].libraries), "× ob1", "× best", "Target"]
+    for transport in session.transports:
+        lines = [comparison(row, results, transport) for row, results in rows]
+        print_table(session, f"{title}: {transport}", header, lines)

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# contrib/bench runs, and its arithmetic is right. No timing is judged here.
+# shellcheck source=test/support/common.sh
+source "$(dirname "$0")/../support/common.sh"
+export PYTHONDONTWRITEBYTECODE=1 SHUNT_BENCH_PEERS=
+
+PYTHONPATH=$SHUNT_SOURCE/contrib python3 "$SHUNT_SOURCE/test/contrib/bench_report.py"
+
+bench() { "$SHUNT_SOURCE/contrib/bench" --repeats 1 --seconds 0.001 "$@" >"$scratch/out" 2>&1; }
+
+bench rows sweep --libraries shunt --max-bytes 16 --markdown --plots "$scratch" || fail "$(cat "$scratch/out")"
+(($(grep -cE '^\| (Latency|Rate|Bandwidth|Allreduce|Match) .* \| +[0-9.]+ \|' "$scratch/out") == 18)) ||
+    fail "nine rows for each of two transports are not in:"$'\n'"$(cat "$scratch/out")"
+python3 -c 'import sys, xml.dom.minidom as x; assert x.parse(sys.argv[1]).getElementsByTagName("polyline")' \
+    "$scratch/latency.svg"
+
+! bench --libraries lam || fail "an unknown library was accepted"
+expect "no library 'lam', only shunt" "$scratch/out"
+! bench --rows latensy || fail "an unknown row was accepted"
+expect 'matches none of: latency:8' "$scratch/out"

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# The checked program passes over sm and over tcp, on 1 to 8 ranks, and its bytes travel by the transport named.
+# shellcheck source=test/support/common.sh
+source "$(dirname "$0")/../support/common.sh"
+
+# passes BTL RANKS OPTION...
+passes() {
+    echo "$*"
+    mpirun --timeout 240 -n "$2" --mca btl "self,$1" --mca btl_tcp_if_include lo --mca bml_report 1 \
+        "$SHUNT_BUILD/test/programs/checked" --seed "$2" "${@:3}" >"$scratch/out" 2>&1 || fail "$(cat "$scratch/out")"
+    expect '^checked: OK: [1-9][0-9]* messages' "$scratch/out"
+    (($2 == 1)) || expect "lane $1.*sent [1-9]" "$scratch/out"
+    refute ' lost |failovers [1-9]' "$scratch/out"
+}
+
+for btl in sm tcp; do
+    for ranks in 1 2 3 4 5 6 7 8; do passes $btl $ranks --rounds $((ranks <= 3 ? 30 : 10)); done
+    passes $btl 2 --rounds 300 --sizes eager
+    passes $btl 2 --rounds 5 --sizes bulk --datatypes
+    passes $btl 5 --rounds 15 --collectives --datatypes
+done
+
+# With no launcher it is a job of one.
+"$SHUNT_BUILD/test/programs/checked" --rounds 5 >"$scratch/out"
+expect '^checked: OK: .* 5 rounds' "$scratch/out"
