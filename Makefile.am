@@ -47,6 +47,7 @@ include mpi/Makefile.inc
 include test/btl/Makefile.inc
 include test/programs/Makefile.inc
 include test/contrib/Makefile.inc
+include test/openib/Makefile.inc
 include contrib/Makefile.inc
 include contrib/ugni-sim/Makefile.inc
 

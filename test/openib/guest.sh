@@ -1,0 +1,331 @@
+#!/usr/bin/env bash
+# guest.sh [CASE...]: runs inside test/lab/rdma-vm. A new process costs a fifth of a second there, so the waits and
+# counts below keep to the shell's builtins.
+# shellcheck source=test/support/common.sh disable=SC2317 # the cases are called by name
+source "$(dirname "$0")/../support/common.sh"
+
+PATH=$PATH:$SHUNT_SOURCE/test/openib
+export VERBS_SPY=$scratch
+# The spy is loaded before the sanitizer, and the guest's memory is small.
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:verify_asan_link_order=0:quarantine_size_mb=16
+checked=$SHUNT_BUILD/test/programs/checked
+with_spy=(-x "LD_PRELOAD=$SHUNT_BUILD/test/openib/.libs/verbs_spy.so")
+# Where no loss is meant, a busy emulator must not pass for one.
+patient=(--mca btl_openib_ib_timeout 19 --mca btl_openib_connect_timeout 30)
+out=$scratch/out events=$scratch/events stop=$scratch/stop
+mkfifo "$scratch/silent"
+exec {silent}<>"$scratch/silent"
+
+# start RANKS BTLS ARGUMENT...: mpirun in the background.
+start() {
+    : >"$events"
+    : >"$out"
+    mpirun --timeout 400 -n "$1" --mca btl "$2" --mca btl_tcp_if_include lo --mca bml_report 1 \
+        --mca bml_event_log "$events" --mca bml_r2_max_holdoff 0.5 "${@:3}" &>"$out" &
+    job=$!
+}
+
+# start_checked SIZES BTLS ARGUMENT...: on two ranks, until finish.
+start_checked() {
+    start 2 "${@:2}" "$checked" --sizes "$1" --max-bytes 400000 --until "$stop" --progress
+}
+
+finish() {
+    : >"$stop"
+    wait "$job" || fail "the job ended with status $?:"$'\n'"$(<"$out")"
+    job=
+    says '(checked|memory): OK'
+}
+
+says() { [[ $(<"$out") =~ $1 ]] || fail "nothing matches '$1' in:"$'\n'"$(<"$out")"; }
+
+await() {
+    local deadline=$((SECONDS + 120))
+    until "$@"; do
+        [[ -e /proc/$job ]] || fail "the job ended before: $*"$'\n'"$(<"$out")"
+        ((SECONDS < deadline)) || fail "gave up waiting for: $*"$'\n'"$(<"$out")"
+        read -rt 0.1 -u "$silent" || true
+    done
+}
+
+# count FILE PATTERN: sets `counted` to the number of lines that match.
+count() {
+    local line
+    counted=0
+    while read -r line; do [[ ! $line =~ $2 ]] || counted=$((counted + 1)); done <"$1"
+}
+
+has_lines() { count "$1" "$2" && ((counted >= $3)); }
+
+# logged EVENT LANE [TIMES]: by both ranks.
+logged() {
+    has_lines "$events" "\"rank\":0,.*\"event\":\"$1\",\"lane\":\"$2" "${3:-1}" &&
+        has_lines "$events" "\"rank\":1,.*\"event\":\"$1\",\"lane\":\"$2" "${3:-1}"
+}
+
+# The second of two more rounds began after this call.
+await_rounds() {
+    count "$out" '^round '
+    await has_lines "$out" '^round ' $((counted + 2))
+}
+
+# carried LANE BYTES: each of the first two ranks sent at least that much on it, by the report at the end.
+carried() {
+    local rank
+    for rank in 0 1; do
+        says "rank $rank on [^:]*: lane $1[^ ]* to ranks? [^:]*: sent ([0-9]+) B"
+        ((BASH_REMATCH[1] >= $2)) || fail "rank $rank sent only ${BASH_REMATCH[1]} B on $1:"$'\n'"$(<"$out")"
+    done
+}
+
+no_failover() { ! has_lines "$events" '"event":"lost"' 1 || fail "a lane was lost:"$'\n'"$(<"$events")"; }
+
+# The kernel's own count: of the packets that a device has received, and of bytes on the loopback interface.
+packets() { read -r counted <"/sys/class/infiniband/$1/ports/1/hw_counters/rcvd_pkts"; }
+loopback_bytes() { read -r counted </sys/class/net/lo/statistics/rx_bytes; }
+
+# traffic_moves AMOUNT COUNTER...: two rounds pass, and the counter rises by at least that much.
+traffic_moves() {
+    "${@:2}"
+    local goal=$((counted + $1))
+    await_rounds
+    await has_reached "$goal" "${@:2}"
+}
+has_reached() { "${@:2}" && ((counted >= $1)); }
+
+conformance_suite() {
+    shunt_btl_check openib "${patient[@]:0:3}" --mca btl_openib_receive_buffers 128 --module rxe0:1 --timeout 120 >"$out" ||
+        fail "$(<"$out")"
+    says 'openib: OK'
+}
+
+device_tests() {
+    "$SHUNT_BUILD/test/openib/device_tests" --durations yes
+}
+
+# Bulk goes by RDMA read, on both ports. A rank that is stopped for longer than all retries loses no lane.
+two_ranks() {
+    start 2 self,openib --mca btl_openib_ib_timeout 16 --mca btl_openib_connect_timeout 30 \
+        "$checked" --max-bytes 2500000 --until "$stop" --progress
+    await has_lines "$out" '^round ' 5
+    traffic_moves 100 packets rxe0
+    traffic_moves 100 packets rxe1
+    find_ranks
+    kill -STOP "${ranks[1]}"
+    read -rt 4 -u "$silent" || true
+    kill -CONT "${ranks[1]}"
+    await_rounds
+    finish
+    carried openib:rxe0:1 100000
+    carried openib:rxe1:1 100000
+    no_failover
+}
+
+four_ranks() {
+    start 4 self,openib "${patient[@]}" "$checked" --max-bytes 200000 --rounds 5 --collectives --datatypes
+    finish
+    carried openib:rxe0:1 10000
+    no_failover
+}
+
+user_memory() {
+    start 2 self,openib "${patient[@]}" "$SHUNT_BUILD/test/openib/user_memory"
+    finish
+    carried openib:rxe0:1 500000
+    no_failover
+}
+
+low_memlock() {
+    start 2 self,openib "${patient[@]}" --mca btl_openib_if_include rxe0 \
+        prlimit --memlock=600000 setpriv --bounding-set -ipc_lock "$SHUNT_BUILD/test/openib/user_memory"
+    finish
+    says 'copies large messages.*ulimit -l unlimited'
+    carried openib:rxe0:1 500000
+}
+
+# With no tcp. The port joins in when it comes up, well enough to take over.
+port_dead_from_the_start() {
+    hca down rxe0
+    await-port rxe0 DOWN
+    start_checked eager self,openib
+    await_rounds
+    hca up rxe0
+    await-port rxe0 ACTIVE
+    await_rounds
+    hca down rxe1
+    traffic_moves 100 packets rxe0
+    finish
+    carried openib:rxe0:1 1000
+    carried openib:rxe1:1 1000
+}
+
+# survives_on_rxe1 CAUSE: ends a job whose rxe0 has been struck, and checks that rxe0 was in use and rxe1 took over.
+survives_on_rxe1() {
+    await logged lost openib:rxe0:1
+    has_lines "$events" "\"lost\",\"lane\":\"openib:rxe0:1\",\"cause\":\"[^\"]*($1)" 1 || fail "the cause is not $1"
+    traffic_moves 100 packets rxe1
+    finish
+    carried openib:rxe0:1 1000
+    carried openib:rxe1:1 1000
+}
+
+strike_eager() {
+    start_checked eager self,openib
+    traffic_moves 100 packets rxe0
+    hca "$1" rxe0
+    survives_on_rxe1 "$2"
+}
+
+strike_read() {
+    start_checked bulk self,openib "${with_spy[@]}"
+    traffic_moves 100 packets rxe0
+    echo "hca $1 rxe0" >"$scratch/script"
+    mv "$scratch/script" "$VERBS_SPY/rxe0.cut"
+    await has_lines "$out" '^spy: rxe0: cut in the middle of a read' 1
+    survives_on_rxe1 "$2"
+}
+
+down_during_eager() { strike_eager down 'port down|retries exceeded'; }
+drop_during_eager() { strike_eager drop 'retries exceeded'; }
+down_during_read() { strike_read down 'port down|retries exceeded'; }
+drop_during_read() { strike_read drop 'retries exceeded'; }
+
+# strike_verbs FAULT CAUSE: rxe0 is the only port, so that it has the traffic before and after, and tcp has it between.
+strike_verbs() {
+    local before
+    count "$events" '"rank":0,.*"restored","lane":"openib'
+    before=$counted
+    traffic_moves 100 packets rxe0
+    : >"$VERBS_SPY/rxe0.$1"
+    await has_lines "$events" "\"lost\",\"lane\":\"openib:rxe0:1\",\"cause\":\"$2" 1
+    await_rounds
+    rm "$VERBS_SPY/rxe0.$1"
+    await logged restored openib:rxe0:1 $((before + 1))
+}
+
+device_fatal_and_overrun() {
+    start_checked mixed self,openib,tcp "${with_spy[@]}" --mca btl_openib_if_include rxe0
+    strike_verbs fatal 'fatal error of the device'
+    strike_verbs overrun 'completion queue overrun'
+    traffic_moves 500 packets rxe0
+    finish
+    carried tcp:lo 1000
+}
+
+find_ranks() {
+    local children
+    children=$(cat /proc/"$job"/task/*/children)
+    read -ra ranks <<<"${children//$'\n'/ }"
+    ((${#ranks[@]} == 2)) || fail "mpirun's children are: $children"
+}
+
+# Sets `held` to the kernel's counts of the guest's RDMA objects, and then of each rank's descriptors.
+count_resources() {
+    local word previous='' pid descriptors
+    held=()
+    for word in $(rdma resource show); do
+        [[ ! $previous =~ ^(pd|cq|qp|mr|ctx|srq)$ ]] || held+=("$word")
+        previous=$word
+    done
+    for pid in "${ranks[@]}"; do
+        descriptors=(/proc/"$pid"/fd/*)
+        held+=(${#descriptors[@]})
+    done
+}
+
+# Registrations and probes come and go, so each count is taken at its lowest. A leak would keep it above the first.
+settles_to() {
+    local i
+    count_resources
+    for i in "${!held[@]}"; do ((held[i] > ${1}[i])) || unset "above[i]"; done
+    ((${#above[@]} == 0))
+}
+
+lose_both_then_regain() {
+    hca "$1" rxe0 & hca "$1" rxe1
+    wait $!
+    count "$events" '"rank":0,.*"restored","lane":"openib:rxe0'
+    local regained=$((counted + 1))
+    await both_are lost
+    traffic_moves 20000 loopback_bytes
+    hca "$2" rxe0 & hca "$2" rxe1
+    wait $!
+    await logged restored openib:rxe0:1 "$regained"
+    await both_are 'up|restored'
+    traffic_moves 100 all_packets
+}
+
+all_packets() {
+    packets rxe0
+    local first=$counted
+    packets rxe1
+    counted=$((counted + first))
+}
+
+# both_are EVENTS: the last that each rank logged of each port.
+both_are() {
+    local line key
+    local -A last=()
+    while read -r line; do
+        [[ ! $line =~ \"rank\":([01]),.*\"event\":\"([a-z]+)\",\"lane\":\"openib:rxe([01]) ]] ||
+            last[${BASH_REMATCH[1]}${BASH_REMATCH[3]}]=${BASH_REMATCH[2]}
+    done <"$events"
+    for key in 00 01 10 11; do [[ ${last[$key]:-} =~ ^($1)$ ]] || return 1; done
+}
+
+# Both HCAs are lost and return, ten times over. Then they are lost for good, and the job ends on tcp.
+ten_cycles_over_tcp() {
+    local cycle first above
+    start 2 self,openib,tcp --mca btl_openib_receive_buffers 128 "$checked" --max-bytes 100000 --until "$stop" --progress
+    await both_are 'up|restored'
+    find_ranks
+    for cycle in {1..10}; do
+        if ((cycle % 2)); then lose_both_then_regain down up; else lose_both_then_regain drop pass; fi
+        if ((cycle == 1)); then count_resources; first=("${held[@]}"); fi
+    done
+    above=("${first[@]}")
+    await settles_to first
+    echo "pd, cq, qp, mr, ctx and srq of each device, and descriptors: ${first[*]}, and after ten cycles ${held[*]}"
+
+    hca down rxe0
+    hca down rxe1
+    await both_are lost
+    traffic_moves 20000 loopback_bytes
+    finish
+    carried tcp:lo 100000
+    carried openib:rxe0:1 100000
+}
+
+# A subshell for each case, so that a failure ends only that one.
+run_case() (
+    set -e
+    job=
+    trap '[[ -z $job ]] || { kill "$job" 2>/dev/null; wait "$job"; echo "The events were:"; cat "$events"; }' EXIT
+    "$1"
+)
+
+# Undoes only what was done, for speed.
+mend_the_lab() {
+    local device
+    rm -f "$stop" "$VERBS_SPY"/rxe?.*
+    [[ ${1:-} =~ down|drop|dead|cycles|failed ]] || return 0
+    for device in rxe0 rxe1; do
+        (hca pass $device; hca up $device; await-port $device ACTIVE) &
+    done
+    wait
+}
+
+cases=(conformance_suite device_tests two_ranks four_ranks user_memory low_memlock port_dead_from_the_start
+    down_during_eager drop_during_eager down_during_read drop_during_read device_fatal_and_overrun ten_cycles_over_tcp)
+(($# == 0)) || cases=("$@")
+failures=0
+set +e
+for name in "${cases[@]}"; do
+    began=$SECONDS verdict=passed
+    run_case "$name"
+    # shellcheck disable=SC2181 # as a condition, the case would run without set -e
+    (($? == 0)) || verdict=failed failures=$((failures + 1))
+    echo "$name: $verdict in $((SECONDS - began)) s"
+    mend_the_lab "$name $verdict"
+done
+((failures == 0))
