@@ -95,6 +95,7 @@ TEST_CASE("ports are selected by device or by device and port") {
 
     const Node none(patient({{"if_include", "mlx5_0"}}));
     check_says(none.refusal.reason, "rxe0 is not in btl_openib_if_include");
+    check_says(none.warnings, "no port is left");
     CHECK_FALSE(none.refusal.is_error);
     CHECK(Node(patient({{"if_include", "rxe0"}, {"if_exclude", "rxe1"}})).refusal.is_error);
     CHECK(Node(patient({{"if_exclude", "rxe0:x"}})).refusal.is_error);
@@ -110,6 +111,7 @@ TEST_CASE("settings that cannot work are named") {
     const Lane &first = no_gid.connect(peer.address()), &second = larger.connect(peer.address());
     run({&no_gid, &larger}, [&] { return !first.failure.empty() && !second.failure.empty(); });
     check_says(first.failure, "btl_openib_gid_index");
+    check_says(no_gid.warnings, "rxe0:1 is not used: the port has no GID 77");
     check_says(second.failure, "btl_openib_max_send_size");
 }
 

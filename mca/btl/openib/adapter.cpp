@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "framework/status.hpp"
+
 namespace shunt::openib {
 namespace {
 
@@ -79,7 +81,8 @@ Link Adapter::link_of(const ibv_port_attr& port) const {
     table.resize(count);
     const ibv_gid_entry* gid = choose_gid(table, port_, settings_.gid_index);
     if (!gid && settings_.gid_index >= 0)
-        throw std::runtime_error(format("the port has no GID %d: correct btl_openib_gid_index", settings_.gid_index));
+        throw Error(Status::bad_input,
+                    format("the port has no GID %d: correct btl_openib_gid_index", settings_.gid_index));
     if (!gid) throw std::runtime_error("the port has no GID: give its network interface an address");
 
     Link link;
@@ -103,8 +106,8 @@ std::uint16_t Adapter::partition_index(const ibv_port_attr& port) const {
         if (ibv_query_pkey(context_.get(), port_, index, &key) != 0) continue;
         if (((ntohs(key) ^ settings_.partition_key) & without_membership) == 0) return index;
     }
-    throw std::runtime_error(
-        format("the port is not in partition %#x: correct btl_openib_pkey", settings_.partition_key));
+    throw Error(Status::bad_input,
+                format("the port is not in partition %#x: correct btl_openib_pkey", settings_.partition_key));
 }
 
 ibv_ah_attr Adapter::path(const Link& link, const Location& to) const {

@@ -41,7 +41,8 @@ public:
     int completion_fd() const { return channel_->fd; }
 
     ibv_port_attr query_port() const;
-    // Throws std::runtime_error, with the reason, if the port cannot carry traffic at present.
+    // Throws std::runtime_error, with the reason, if the port cannot carry traffic at present; an Error if a parameter
+    // is to blame.
     Link link_of(const ibv_port_attr& port) const;
 
     // The way from `link` to a peer's port.

@@ -60,7 +60,11 @@ Btl::Btl(const shunt_btl_host& host) : shunt_btl{}, environment_(host) {
     for (const std::string& device : devices)
         for (std::string& reason : add_ports(device)) left_out.push_back(std::move(reason));
     for (const std::string& reason : left_out) environment_.log(1, "openib leaves out " + reason);
-    if (ports_.empty()) throw Error(Status::failed, "no port is left to use: " + join(left_out, "; "));
+    if (ports_.empty()) {
+        const std::string reason = "no port is left to use: " + join(left_out, "; ");
+        if (!environment_.settings.included.empty()) environment_.warn_for_host("openib has " + reason);
+        throw Error(Status::failed, reason);
+    }
     fit_under_memlock();
 
     for (const std::unique_ptr<Port>& port : ports_) {
@@ -107,8 +111,9 @@ void Btl::fit_under_memlock() {
     try {
         SharedQueues::create(ports_.front()->adapter(), environment_);
     } catch (const VerbsError& error) {
-        environment_.warn_of_memlock(format("openib is not used: %s", error.what()));
-        throw Error(Status::no_resources, error.what() + environment_.memlock_advice());
+        const std::string reason = error.what() + environment_.memlock_advice();
+        environment_.warn_for_host("openib is not used: " + reason);
+        throw Error(Status::no_resources, reason);
     }
 }
 

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "framework/status.hpp"
+
 namespace shunt::openib {
 namespace {
 
@@ -82,6 +84,10 @@ void Port::refresh_link() {
         adopt(adapter_->link_of(port));
     } catch (const VerbsError& error) {
         lose_device(error.what() + (error.is_about_memory() ? environment_.memlock_advice() : ""));
+    } catch (const Error& error) {
+        if (!address_ && trouble_ != error.what())
+            environment_.warn_for_host(format("openib:%s is not used: %s", name_.c_str(), error.what()));
+        lose_link(error.what());
     } catch (const std::runtime_error& error) {
         lose_link(error.what());
     }

@@ -59,6 +59,9 @@ public:
 
     void log(int level, const std::string& text) const { host.log(&host, level, text.c_str()); }
 
+    // For what every rank of this host would say alike.
+    void warn_for_host(const std::string& text) const { log(host.local_rank == 0 ? 0 : 1, text); }
+
     // The end of a sentence about memory that could not be pinned: the limit and how to raise it. Empty with no limit.
     std::string memlock_advice() const;
     // Speaks at most once, and only if there is a limit to blame.
