@@ -109,13 +109,10 @@ class OpenMpi(Library):
         return None if self.on_ucx else [str(self.mpirun), *LAB_HOSTS, *selection]
 
     def environment(self, transport: str) -> dict[str, str]:
-        return {
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-            "OMPI_MCA_oob_tcp_if_include": "lo",
-            "PRTE_MCA_prte_if_include": "lo",
-            **ucx_environment(transport),
-        }
+        as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        # Version 5's launcher refuses to be kept to loopback; on one host it has no daemon to talk to anyway.
+        launcher = {"OMPI_MCA_oob_tcp_if_include": "lo"} if self.name.startswith("ompi4") else {}
+        return {**as_root, **launcher, **ucx_environment(transport)}
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,14 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("modes", nargs="*", metavar="MODE", default=["rows"])
     add("--shunt", type=Path, metavar="PREFIX", default=os.environ.get("SHUNT_PREFIX"), help="or SHUNT_PREFIX")
-    add("--peer", type=Path, metavar="PREFIX", action="append", default=peers,
-        help="an Open MPI or MPICH besides Debian's Open MPI; or SHUNT_BENCH_PEERS=PREFIX:PREFIX")
+    add(
+        "--peer",
+        type=Path,
+        metavar="PREFIX",
+        action="append",
+        default=peers,
+        help="an Open MPI or MPICH besides Debian's Open MPI; or SHUNT_BENCH_PEERS=PREFIX:PREFIX",
+    )
     add("--libraries", type=words, metavar="A,B", help="only these, such as shunt,ompi4,ompi5-ucx,mpich; or all")
     add("--transports", type=words, metavar="A,B", default=list(TRANSPORTS), help="sm, tcp or both")
     add("--rows", type=words, metavar="A,B", default=[], help="only these, such as latency,one-way:65536 or drop")

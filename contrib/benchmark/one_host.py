@@ -81,7 +81,9 @@ def print_sweep(session: Session, results: Results, transport: str, keys: Sequen
         summary.append([name, str(len(own)), *(f"{ratio:.2f}" for ratio in extremes), str(len(behind))])
         for size in behind:
             cost = microseconds(results.cost("shunt", transport, f"{name}:{size}") or 0)
-            cliffs.append([f"{name}:{size}", size_text(size), figure(cost), figure(cost * own[size]), f"{own[size]:.2f}"])
+            cliffs.append(
+                [f"{name}:{size}", size_text(size), figure(cost), figure(cost * own[size]), f"{own[size]:.2f}"]
+            )
     header = ["Test", "Sizes", "Worst × ob1", "Median", "Best", "Cliffs"]
     print_table(session, f"Size sweep: {transport}", header, summary)
     if cliffs:
@@ -110,7 +112,9 @@ def plot_sweep(session: Session, results: Results, sizes: Sequence[int]) -> None
 def burst(session: Session) -> None:
     """how late the last of a burst arrives when its sender goes off to compute"""
     candidates = [
-        Row(f"After {count} MPI_{call}s, worst of 10, ms", f"{call.lower()}-burst:{count}", lambda s: s * 1e3, ceiling=2)
+        Row(
+            f"After {count} MPI_{call}s, worst of 10, ms", f"{call.lower()}-burst:{count}", lambda s: s * 1e3, ceiling=2
+        )
         for call in ("Send", "Isend")
         for count in (3, 64)
     ]
@@ -125,7 +129,9 @@ def idle(session: Session) -> None:
 
 def oversubscribed(session: Session) -> None:
     """allreduce with 16 ranks on 2 CPUs"""
-    wanted = chosen(session, [Row(f"Allreduce {size_text(n)}, µs", f"allreduce:{n}", microseconds) for n in (8, 64 * KIB)])
+    wanted = chosen(
+        session, [Row(f"Allreduce {size_text(n)}, µs", f"allreduce:{n}", microseconds) for n in (8, 64 * KIB)]
+    )
     ranks = session.ranks[0] if session.ranks else 16
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:2])

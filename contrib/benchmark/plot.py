@@ -47,7 +47,9 @@ class Scale:
             self.ticks = [float(base) ** power for power in range(low, max(high, low + 1) + 1)]
 
     def __call__(self, value: float) -> float:
-        low, high, at = (v if self.axis.kind == "linear" else math.log(v) for v in (self.ticks[0], self.ticks[-1], value))
+        low, high, at = (
+            v if self.axis.kind == "linear" else math.log(v) for v in (self.ticks[0], self.ticks[-1], value)
+        )
         return round(self.start + (at - low) / (high - low) * (self.end - self.start), 1)
 
     def label(self, tick: float) -> str:
@@ -100,7 +102,8 @@ def write_plot(folder: Path | None, name: str, panels: Sequence[Panel]) -> None:
         x, y = LEFT + index % LEGEND_COLUMNS * 260, legend_top + index // LEGEND_COLUMNS * 18
         parts += [segment(x, y - 4, x + 24, y - 4, stroke(index)), text(x + 30, y, label, "start")]
     height = legend_top + math.ceil(len(panels[0].lines) / LEGEND_COLUMNS) * 18
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" {font}>'
     folder.mkdir(parents=True, exist_ok=True)
     background = '<rect width="100%" height="100%" fill="white"/>'
     (folder / name).write_text("\n".join([opening, background, *parts, "</svg>\n"]), encoding="utf-8")

@@ -164,7 +164,9 @@ def print_table(session: Session, title: str, header: Sequence[str], lines: Sequ
 def target_text(row: Row, results: Results, transport: str) -> str:
     if row.ceiling is not None:
         own = results.cost("shunt", transport, row.key)
-        return f"under {row.ceiling:g}" + ("" if own is None else ", met" if row.shown(own) < row.ceiling else ", MISSED")
+        return f"under {row.ceiling:g}" + (
+            "" if own is None else ", met" if row.shown(own) < row.ceiling else ", MISSED"
+        )
     if transport not in row.targets:
         return "-"
     ratio, target = results.times_better(transport, row.key, False), row.targets[transport]

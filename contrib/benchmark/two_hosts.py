@@ -102,7 +102,9 @@ def rails(session: Session) -> None:
                 best[library.name] = max(best[library.name], megabits(outcome, 0, outcome.samples[-1][0]))
         verdict = "" if "shunt" not in best else ", met" if best["shunt"] >= 520 else ", MISSED"
         lines.append([" and ".join(rates), *(figure(rate) for rate in best.values()), f"520{verdict}"])
-    print_table(session, "Unequal rails, 4 MiB messages: Mbit/s", ["Rails", *(lib.name for lib in libraries), "Target"], lines)
+    print_table(
+        session, "Unequal rails, 4 MiB messages: Mbit/s", ["Rails", *(lib.name for lib in libraries), "Target"], lines
+    )
 
 
 def failover(session: Session) -> None:
