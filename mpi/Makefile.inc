@@ -69,6 +69,8 @@ libmpi_abi_la_SOURCES += \
 	mpi/pack.cpp
 
 # Operations, collectives and one-sided communication.
-libmpi_abi_la_SOURCES +=
+libmpi_abi_la_SOURCES += \
+	mpi/collectives.cpp mpi/collectives.hpp \
+	mpi/op.cpp mpi/op.hpp
 
 include test/mpi/Makefile.inc
