@@ -71,6 +71,7 @@ libmpi_abi_la_SOURCES += \
 # Operations, collectives and one-sided communication.
 libmpi_abi_la_SOURCES += \
 	mpi/collectives.cpp mpi/collectives.hpp \
-	mpi/op.cpp mpi/op.hpp
+	mpi/op.cpp mpi/op.hpp \
+	mpi/window.cpp mpi/window.hpp mpi/window_access.cpp mpi/window_epochs.cpp
 
 include test/mpi/Makefile.inc

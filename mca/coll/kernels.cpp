@@ -138,31 +138,33 @@ Kernel for_complex(Operator op) {
 }
 
 // Member by member, because the padding of a pair is not ours to touch, and the last one's need not exist.
-template <class Value, class Index, bool maximum>
+template <class Value, class Index, bool maximum, bool packed>
 void locate(const std::byte* left, const std::byte* right, std::byte* out, std::uint64_t count) {
     struct Pair {
         Value value;
         Index index;
     };
+    constexpr std::size_t index_at = packed ? sizeof(Value) : offsetof(Pair, index);
+    constexpr std::size_t stride = packed ? sizeof(Value) + sizeof(Index) : sizeof(Pair);
     const auto load = [](const std::byte* from) {
         Pair pair;
         std::memcpy(&pair.value, from, sizeof(Value));
-        std::memcpy(&pair.index, from + offsetof(Pair, index), sizeof(Index));
+        std::memcpy(&pair.index, from + index_at, sizeof(Index));
         return pair;
     };
-    for (std::uint64_t offset = 0; offset < count * sizeof(Pair); offset += sizeof(Pair)) {
+    for (std::uint64_t offset = 0; offset < count * stride; offset += stride) {
         const Pair a = load(left + offset), b = load(right + offset);
         const bool better = maximum ? b.value > a.value : b.value < a.value;
         const Pair& winner = better || (b.value == a.value && b.index < a.index) ? b : a;
         std::memcpy(out + offset, &winner.value, sizeof(Value));
-        std::memcpy(out + offset + offsetof(Pair, index), &winner.index, sizeof(Index));
+        std::memcpy(out + offset + index_at, &winner.index, sizeof(Index));
     }
 }
 
-template <class Value, class Index = int>
+template <class Value, class Index = int, bool packed = false>
 Kernel for_pairs(Operator op) {
-    if (op == Operator::minimum_location) return locate<Value, Index, false>;
-    return op == Operator::maximum_location ? locate<Value, Index, true> : nullptr;
+    if (op == Operator::minimum_location) return locate<Value, Index, false, packed>;
+    return op == Operator::maximum_location ? locate<Value, Index, true, packed> : nullptr;
 }
 
 #if __LDBL_MANT_DIG__ == 113
@@ -229,6 +231,31 @@ Kernel find_kernel(Operator op, Number number) {
     static const Table table;
     if (op >= Operator::count || number >= Number::count) return nullptr;
     return table.kernels[static_cast<int>(op)][static_cast<int>(number)];
+}
+
+Kernel find_packed_kernel(Operator op, Number number) {
+    switch (number) {
+    case Number::short_int: return for_pairs<short, int, true>(op);
+    case Number::long_int: return for_pairs<long, int, true>(op);
+    case Number::double_int: return for_pairs<double, int, true>(op);
+    case Number::long_double_int: return for_pairs<long double, int, true>(op);
+    default: return find_kernel(op, number);
+    }
+}
+
+std::size_t packed_size(Number number) {
+    constexpr std::size_t wide = sizeof(long double);
+    // clang-format off
+    static constexpr std::size_t sizes[] = {
+        1, 2, 4, 8, 16,                                // signed
+        1, 2, 4, 8,                                    // unsigned
+        2, 4, 8, 16, wide,                             // real
+        4, 8, 16, 32, 2 * wide,                        // complex
+        6, 8, sizeof(long) + 4, 8, 12, wide + 4, 8, 16 // pairs
+    };
+    // clang-format on
+    static_assert(std::extent_v<decltype(sizes)> == Table::numbers);
+    return sizes[static_cast<int>(number)];
 }
 
 } // namespace shunt::coll

@@ -63,6 +63,10 @@ using Kernel = void (*)(const std::byte* left, const std::byte* right, std::byte
 // The fastest kernel that this processor can run, or null if the operator is not defined on such numbers.
 Kernel find_kernel(Operator op, Number number);
 
+// The same for numbers in their packed form, in which a pair has no padding.
+Kernel find_packed_kernel(Operator op, Number number);
+std::size_t packed_size(Number number);
+
 // One element of the arrays that a reduction works on.
 struct Element {
     std::uint64_t bytes = 0;        // packed

@@ -1,0 +1,139 @@
+// Making a window and its memory, and closing it.
+#include <algorithm>
+#include <cinttypes>
+
+#include "framework/parameter.hpp"
+#include "framework/text.hpp"
+#include "mca/osc/window.hpp"
+#include "runtime/engine.hpp"
+
+namespace shunt::osc {
+
+namespace {
+
+const Parameter share_allocated({"osc_base_shared_memory", SHUNT_PARAMETER_BOOLEAN, "1",
+                                 "Let the ranks of a host reach each other's MPI_Win_allocate memory directly"});
+
+constexpr std::uint64_t page = 4096;
+// Beyond any host's memory, and small enough that the sizes of a host's ranks can be added up.
+constexpr std::uint64_t absurd_size = std::uint64_t{1} << 48;
+
+std::uint64_t whole_pages(std::uint64_t bytes) {
+    return (bytes + page - 1) / page * page;
+}
+
+void require_success(const coll::Outcome& outcome, pml::Pml& pml) {
+    if (outcome.status == Status::unreachable || outcome.status == Status::peer_died)
+        throw Error(outcome.status, pml.describe_loss(outcome.peer));
+    if (outcome.status != Status::ok)
+        throw Error(Status::failed, "another rank failed while the window was being made");
+}
+
+template <class T>
+std::vector<T> gather_from_all(const T& mine, coll::Team& team, pml::Pml& pml) {
+    std::vector<T> all(team.size);
+    const coll::Allgather call{Buffer::contiguous(&mine, sizeof(T)), coll::Blocks::contiguous(all.data(), sizeof(T))};
+    require_success(coll::run(team, call), pml);
+    return all;
+}
+
+} // namespace
+
+Window::Window(Job& job, pml::Pml& pml, coll::Team& team, Contexts contexts, const Settings& settings)
+    : pml_(pml),
+      team_(team),
+      contexts_(contexts),
+      dynamic_(settings.flavour == Flavour::dynamic),
+      targets_(team.size),
+      outbox_(new Packet) {
+    exchange_parts(settings);
+    Part& own = targets_[team.rank].part;
+    own.base = settings.base;
+    if (settings.flavour == Flavour::allocated || settings.flavour == Flavour::shared) allocate(job, settings);
+    if (!own.guards) own.guards = &own_guards_;
+    if (!dynamic_) exposure_ = Exposure(own.base, own.bytes);
+    all_mapped_ |= team.size == 1;
+    server_ = std::make_unique<Server>(pml, team, contexts, exposure_, own.guards->updates);
+}
+
+void Window::exchange_parts(const Settings& settings) {
+    struct Announcement {
+        std::uint64_t bytes;
+        std::int64_t unit;
+    };
+    const auto all = gather_from_all(Announcement{settings.bytes, settings.unit}, team_, pml_);
+    for (int rank = 0; rank < team_.size; ++rank) targets_[rank].part = {all[rank].bytes, all[rank].unit};
+}
+
+void Window::allocate(Job& job, const Settings& settings) {
+    std::vector<int> neighbours;
+    const int host = job.host_number(team_.ranks[team_.rank]);
+    for (int rank = 0; rank < team_.size; ++rank) {
+        if (part(rank).bytes >= absurd_size)
+            throw Error(Status::no_resources,
+                        format("rank %d asks for %" PRIu64 " bytes, which no host has", rank, part(rank).bytes));
+        if (job.host_number(team_.ranks[rank]) == host) neighbours.push_back(rank);
+    }
+    const bool must_share = settings.flavour == Flavour::shared && team_.size > 1;
+    const bool one_host = static_cast<int>(neighbours.size()) == team_.size;
+    if (must_share && !one_host)
+        throw Error(Status::bad_input, "the ranks are on several hosts: split them with MPI_COMM_TYPE_SHARED first");
+
+    // If any rank needs contiguous memory, all have it.
+    const bool contiguous = must_share && !everyone_agrees(!settings.contiguous);
+    if (team_.size > 1 && share_memory(neighbours, must_share || share_allocated.boolean(), contiguous)) {
+        all_mapped_ = one_host;
+        return;
+    }
+    segment_.create_private(std::max(settings.bytes, page));
+    targets_[team_.rank].part.base = segment_.base();
+    if (!everyone_agrees(segment_.base() != nullptr))
+        throw Error(Status::no_resources, "a rank could not allocate its part of the window: ask for less");
+    if (must_share)
+        throw Error(Status::bad_input,
+                    "the ranks cannot map one segment: it must fit the host's memory and ulimit -f, and "
+                    "they must be allowed to open each other's files in /proc");
+}
+
+// One segment for each host, made by its first rank: everybody's guards, and then everybody's memory.
+bool Window::share_memory(const std::vector<int>& neighbours, bool wanted, bool contiguous) {
+    const auto room_for = [&](int rank) { return contiguous ? part(rank).bytes : whole_pages(part(rank).bytes); };
+    const std::uint64_t guard_bytes = whole_pages(neighbours.size() * sizeof(Guards));
+    std::uint64_t total = guard_bytes;
+    for (const int rank : neighbours) total += room_for(rank);
+
+    const bool first = neighbours.front() == team_.rank;
+    const auto addresses =
+        gather_from_all(first && wanted ? segment_.create_shared(total) : Segment::Address{}, team_, pml_);
+    if (!first && wanted) segment_.join(addresses[neighbours.front()], total);
+    if (!everyone_agrees(segment_.base() != nullptr)) {
+        segment_.reset();
+        return false;
+    }
+    segment_.stop_offering();
+
+    auto* guards = reinterpret_cast<Guards*>(segment_.base());
+    std::byte* memory = segment_.base() + guard_bytes;
+    for (const int rank : neighbours) {
+        targets_[rank].part.guards = guards++;
+        targets_[rank].part.base = std::exchange(memory, memory + room_for(rank));
+    }
+    return true;
+}
+
+bool Window::everyone_agrees(bool agreed) {
+    std::byte flag{agreed};
+    const auto all = coll::Reducer::of<std::uint8_t>(coll::Operator::bit_and, coll::Number::uint8);
+    require_success(coll::run(team_, coll::Allreduce{{&flag, &flag, 1, all}}), pml_);
+    return flag != std::byte{0};
+}
+
+// Once every origin has heard back from each of its targets, no request is on its way.
+void Window::close() {
+    for (const int rank : contacted_) targets_[rank].unconfirmed = true;
+    fence();
+    server_->stop();
+    engine.wait_until([this] { return server_->idle(); });
+}
+
+} // namespace shunt::osc

@@ -1,0 +1,71 @@
+// What an access does to a window's memory, whether its origin performs it directly or its target on request.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "framework/layout.hpp"
+#include "mca/coll/reducer.hpp"
+#include "mca/osc/segment.hpp"
+
+namespace shunt::osc {
+
+// Some data in a window: a Buffer whose base is an offset from the window's. A dynamic window starts at address 0.
+struct Region {
+    std::int64_t offset = 0;
+    std::uint64_t bytes = 0;
+    const Layout* layout = nullptr;
+
+    // Nothing if they overflow, or if the bytes are no whole number of elements.
+    std::optional<Layout::Span> bounds() const;
+    bool lies_within(std::uint64_t window_bytes) const;
+    Buffer in(std::byte* window) const { return {coll::Element::displaced(window, offset), bytes, layout}; }
+};
+
+// The memory that this rank has put in a window.
+class Exposure {
+public:
+    Exposure() = default; // dynamic
+    Exposure(std::byte* base, std::uint64_t bytes) : base_(base), bytes_(bytes), dynamic_(false) {}
+
+    // False if it overlaps memory that is attached, and if nothing is attached there.
+    bool attach(std::uintptr_t address, std::uint64_t bytes);
+    bool detach(std::uintptr_t address);
+
+    // The region, if its packed bytes [first, first + length) are all exposed.
+    std::optional<Buffer> find(const Region& region, std::uint64_t first, std::uint64_t length) const;
+
+private:
+    bool covers(std::uintptr_t address, std::uint64_t bytes) const;
+
+    std::byte* base_ = nullptr;
+    std::uint64_t bytes_ = 0;
+    bool dynamic_ = true;
+    std::multimap<std::uintptr_t, std::uint64_t> attached_; // several only if all but one are empty
+};
+
+// What an accumulation does to each element.
+struct Update {
+    enum class Kind : std::uint8_t { combine, replace, keep, count } kind = Kind::keep;
+    coll::Operator op = {};
+    coll::Number number = {};
+
+    // Whether it is defined, and this many bytes are whole elements.
+    bool suits(std::uint64_t bytes) const;
+};
+
+// The most that one call of apply() takes, and one request carries. A multiple of every packed size.
+constexpr std::size_t chunk_bytes = 480 * 32;
+
+// Atomically updates packed bytes [first, first + length) of the target. `previous`, unless null, gets what they were.
+void apply(const Update& update, const Buffer& target, std::uint64_t first, std::uint64_t length,
+           const std::byte* operand, std::byte* previous, SpinLock& lock);
+
+constexpr std::size_t max_swap_bytes = 16;
+
+// `previous` may be either of the values.
+void compare_and_swap(std::byte* target, std::size_t bytes, const std::byte* desired, const std::byte* expected,
+                      std::byte* previous, SpinLock& lock);
+
+} // namespace shunt::osc
