@@ -149,11 +149,11 @@ void Window::unlock(int rank) {
     if (part(rank).guards) sync();
 }
 
-// Locks that take messages are acquired on first use, so that a rank talks only to the targets that it has. That is in
-// no particular order, which is why such requests must not queue behind exclusive ones.
+// The locks of unmapped memory are acquired on first use, so that a rank talks only to the targets that it has. That is
+// in no particular order, which is why such requests must not queue behind exclusive ones.
 void Window::lock_all(bool unchecked) {
     for (int rank = 0; rank < team_.size && !unchecked; ++rank) {
-        if (all_mapped_ || rank == team_.rank) acquire(rank, Verb::lock_for_all);
+        if (part(rank).guards) acquire(rank, Verb::lock_for_all);
     }
     locking_on_demand_ = !unchecked;
     order_memory();
