@@ -18,5 +18,11 @@ test_openib_device_tests_SOURCES = test/openib/device_tests.cpp test/openib/node
 test_openib_device_tests_LDADD = test/openib/verbs_spy.lo mca/btl/openib/component.lo \
 	mca/btl/openib/libopenib.la libsupport.la test/support/libcatch.la -ldl
 test/openib/%.o: CXXFLAGS += -O0
+
+check_PROGRAMS += test/openib/user_memory
+test_openib_user_memory_SOURCES = test/openib/user_memory.c
+test_openib_user_memory_LDADD = $(test_programs_checked_LDADD)
+test_openib_user_memory_LDFLAGS = $(test_programs_checked_LDFLAGS)
+test/openib/user_memory.o: mpi/mpi.h
 endif
 endif

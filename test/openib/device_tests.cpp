@@ -106,13 +106,12 @@ TEST_CASE("the nearest device is preferred") {
     CHECK(node.btl->modules[1]->preference > node.btl->modules[0]->preference);
 }
 
-TEST_CASE("settings that cannot work are named") {
-    Node peer(patient()), no_gid(patient({{"gid_index", "77"}})), larger(patient({{"max_send_size", "32k"}}));
-    const Lane &first = no_gid.connect(peer.address()), &second = larger.connect(peer.address());
-    run({&no_gid, &larger}, [&] { return !first.failure.empty() && !second.failure.empty(); });
-    check_says(first.failure, "btl_openib_gid_index");
-    check_says(no_gid.warnings, "rxe0:1 is not used: the port has no GID 77");
-    check_says(second.failure, "btl_openib_max_send_size");
+TEST_CASE("a GID index that does not exist is named") {
+    Node peer(patient()), node(patient({{"gid_index", "77"}}));
+    check_says(node.warnings, "rxe0:1 is not used: the port has no GID 77");
+    const Lane& lane = node.connect(peer.address());
+    run({&node}, [&] { return !lane.failure.empty(); });
+    check_says(lane.failure, "btl_openib_gid_index");
 }
 
 TEST_CASE("small sends are inline and seldom signalled, and receives are posted in batches") {

@@ -139,7 +139,7 @@ low_memlock() {
     start 2 self,openib "${patient[@]}" --mca btl_openib_if_include rxe0 \
         prlimit --memlock=600000 setpriv --bounding-set -ipc_lock "$SHUNT_BUILD/test/openib/user_memory"
     finish
-    says 'copies large messages.*ulimit -l unlimited'
+    says 'are copied.*ulimit -l unlimited'
     carried openib:rxe0:1 500000
 }
 

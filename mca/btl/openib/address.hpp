@@ -32,11 +32,10 @@ struct Address {
     std::uint32_t mailbox = 0; // the number of its datagram queue pair
     std::uint64_t nonce = 0;   // known only within the job: queue pair numbers pass from one process to the next
     Location location;
-    std::uint32_t max_payload = 0;
     std::uint8_t mtu = IBV_MTU_256;
     std::uint8_t reads_served = 0; // how many RDMA reads one queue pair can answer at a time
     std::uint8_t module = 0;
-    std::uint8_t reserved[5] = {};
+    std::uint8_t reserved = 0;
 };
 
 // One end of a reliable connection.

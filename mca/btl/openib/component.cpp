@@ -59,10 +59,10 @@ Btl::Btl(const shunt_btl_host& host) : shunt_btl{}, environment_(host) {
     std::vector<std::string> left_out;
     for (const std::string& device : devices)
         for (std::string& reason : add_ports(device)) left_out.push_back(std::move(reason));
-    for (const std::string& reason : left_out) environment_.log(1, "openib leaves out " + reason);
+    for (const std::string& reason : left_out) environment_.log(1, "left out: " + reason);
     if (ports_.empty()) {
         const std::string reason = "no port is left to use: " + join(left_out, "; ");
-        if (!environment_.settings.included.empty()) environment_.warn_for_host("openib has " + reason);
+        if (!environment_.settings.included.empty()) environment_.warn_for_host(reason);
         throw Error(Status::failed, reason);
     }
     fit_under_memlock();
@@ -78,7 +78,7 @@ Btl::Btl(const shunt_btl_host& host) : shunt_btl{}, environment_(host) {
 void Btl::make_fork_safe() const {
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0)
         environment_.log(0,
-                         "openib cannot make fork() safe, as memory was registered before MPI_Init: "
+                         "cannot make fork() safe, as memory was registered before MPI_Init: "
                          "set RDMAV_FORK_SAFE=1 in the environment");
 }
 
@@ -112,7 +112,7 @@ void Btl::fit_under_memlock() {
         SharedQueues::create(ports_.front()->adapter(), environment_);
     } catch (const VerbsError& error) {
         const std::string reason = error.what() + environment_.memlock_advice();
-        environment_.warn_for_host("openib is not used: " + reason);
+        environment_.warn_for_host("not used: " + reason);
         throw Error(Status::no_resources, reason);
     }
 }

@@ -175,7 +175,7 @@ Owned<ibv_mr> Endpoint::pin(const void* data, std::size_t length, unsigned acces
     if (length == 0 || length > max_read_) return nullptr;
     Owned<ibv_mr> region = port_.adapter().pin(data, length, access);
     if (!region && (errno == ENOMEM || errno == EPERM))
-        port_.environment().warn_of_memlock("openib copies large messages, which is slower, as it cannot pin them");
+        port_.environment().warn_of_memlock("large messages cannot be pinned and are copied, which is slower");
     return region;
 }
 

@@ -86,7 +86,7 @@ void Port::refresh_link() {
         lose_device(error.what() + (error.is_about_memory() ? environment_.memlock_advice() : ""));
     } catch (const Error& error) {
         if (!address_ && trouble_ != error.what())
-            environment_.warn_for_host(format("openib:%s is not used: %s", name_.c_str(), error.what()));
+            environment_.warn_for_host(format("%s is not used: %s", name_.c_str(), error.what()));
         lose_link(error.what());
     } catch (const std::runtime_error& error) {
         lose_link(error.what());
@@ -107,15 +107,14 @@ void Port::adopt(const Link& link) {
         .mailbox = mailbox_->number(),
         .nonce = nonce_,
         .location = link.location,
-        .max_payload = module_.max_payload,
         .mtu = link.mtu,
         .reads_served = static_cast<std::uint8_t>(std::min(adapter_->limits().max_qp_rd_atom, most_reads_served)),
         .module = module_index_};
-    environment_.log(1, format("openib:%s is up: %s", name_.c_str(), describe(link).c_str()));
+    environment_.log(1, format("%s is up: %s", name_.c_str(), describe(link).c_str()));
 }
 
 void Port::lose_link(const std::string& reason) {
-    if (trouble_ != reason) environment_.log(1, format("openib:%s is down: %s", name_.c_str(), reason.c_str()));
+    if (trouble_ != reason) environment_.log(1, format("%s is down: %s", name_.c_str(), reason.c_str()));
     link_.reset();
     trouble_ = reason;
     fail_all(reason);
@@ -278,7 +277,7 @@ int Port::report_failures() {
             environment_.host.failed(endpoint.lane, SHUNT_BTL_BROKEN, endpoint.failure().c_str());
             ++count;
         } else {
-            environment_.log(2, format("openib:%s dropped a request: %s", name_.c_str(), endpoint.failure().c_str()));
+            environment_.log(2, format("%s dropped a request: %s", name_.c_str(), endpoint.failure().c_str()));
             close(endpoint);
         }
     }

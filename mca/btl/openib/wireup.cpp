@@ -29,9 +29,6 @@ Endpoint& Port::connect(const std::optional<Address>& peer, shunt_btl_lane* lane
         endpoint.fail(trouble_);
     } else if (!peer) {
         endpoint.fail("the peer's address is malformed, or from another version of Shunt");
-    } else if (peer->max_payload != module_.max_payload) {
-        endpoint.fail(format("btl_openib_max_send_size is %u here and %u there: make them equal", module_.max_payload,
-                             peer->max_payload));
     } else {
         give_queue_pair(endpoint);
         if (endpoint.state() == State::requesting) repeat_request(endpoint, monotonic_now());
@@ -76,7 +73,7 @@ void Port::give_queue_pair(Endpoint& endpoint) {
         endpoint.create_queue_pair(*adapter_, *queues_);
         by_queue_pair_[endpoint.local().queue_pair] = &endpoint;
     } catch (const VerbsError& error) {
-        if (error.is_about_memory()) environment_.warn_of_memlock(format("openib:%s %s", name_.c_str(), error.what()));
+        if (error.is_about_memory()) environment_.warn_of_memlock(format("%s: %s", name_.c_str(), error.what()));
         endpoint.fail(error.what());
     }
 }
