@@ -18,6 +18,8 @@ using namespace shunt::test;
 
 namespace {
 
+const std::string nothing; // to compare with, so that a check that fails shows the text
+
 void check_says(const std::string& text, const char* words) {
     INFO(text << " lacks " << words);
     CHECK(text.find(words) != std::string::npos);
@@ -70,7 +72,7 @@ long not_ready_count() {
 void transfer(Node& from, Lane& near, Node& to, Lane& far, std::uint32_t total, std::size_t length = 8) {
     run({&from, &to},
         [&] { return (from.send(near, total, length) && far.received == total) || !near.failure.empty(); });
-    CHECK(near.failure + far.failure == "");
+    CHECK(near.failure + far.failure == nothing);
     CHECK(far.wrong == 0);
 }
 
@@ -145,7 +147,7 @@ TEST_CASE("a stopped peer is not a dead link, and a dead link to a stopped peer 
     const auto [near, far] = connect(a, b);
     const long not_ready = not_ready_count(), enough_probes = spy.probes + 8; // they outlast all retries
     run({&a}, [&, &near = near] { return a.send(near, 1000) || spy.probes >= enough_probes || !near.failure.empty(); });
-    CHECK(near.failure == "");
+    CHECK(near.failure == nothing);
     CHECK(near.sent < 1000);
     CHECK(not_ready_count() == not_ready);
     transfer(a, near, b, far, 200);
@@ -172,12 +174,13 @@ TEST_CASE("more peers take no more receive memory, and all get through even if i
         send_on_all();
         return std::all_of(b.incoming.begin(), b.incoming.end(), [](const Lane& lane) { return lane.received == 30; });
     });
-    for (const Lane& lane : a.outgoing) CHECK(lane.failure == "");
+    for (const Lane& lane : a.outgoing) CHECK(lane.failure == nothing);
     for (const Lane& lane : b.incoming) CHECK(lane.wrong == 0);
 }
 
 TEST_CASE("lost and repeated datagrams make one connection") {
     Node a(patient()), b(patient());
+    connect(a, b); // makes the routes, for want of which datagrams would go unsent
     const long pairs = spy.queue_pairs;
     spy.datagrams = 0;
     spy.lost_datagrams = 0b110011; // two requests, then after two that arrive, both replies
@@ -185,26 +188,39 @@ TEST_CASE("lost and repeated datagrams make one connection") {
     run({&a}, [] { return spy.datagrams >= 4; });
     run({&b}, [] { return spy.datagrams >= 6; });
     run({&a}, [] { return spy.datagrams >= 9; });
-    run({&a, &b}, [&] { return !b.incoming.empty(); });
+    run({&a, &b}, [&] { return b.incoming.size() > 1; });
     spy.lost_datagrams = 0;
-    transfer(a, near, b, b.incoming[0], 100);
-    CHECK(b.incoming.size() == 1);
+    transfer(a, near, b, b.incoming[1], 100);
+    CHECK(b.incoming.size() == 2);
     CHECK(spy.queue_pairs == pairs + 2);
 
     a.close(near);
-    run({&a, &b}, [&] { return !b.incoming[0].failure.empty(); });
-    check_says(b.incoming[0].failure, "closed");
-    b.close(b.incoming[0]);
+    run({&a, &b}, [&] { return !b.incoming[1].failure.empty(); });
+    check_says(b.incoming[1].failure, "closed");
+    b.close(b.incoming[1]);
     run({&a, &b}, [&] { return spy.queue_pairs == pairs; });
 }
 
 TEST_CASE("a request that is never followed up leaves nothing behind") {
     Node a(patient()), b(patient({{"connect_timeout", "0.2"}}));
+    const long datagrams = spy.datagrams;
     a.connect(b.address());
+    run({&a}, [&] { return spy.datagrams > datagrams; });
     const long pairs = spy.queue_pairs;
     run({&b}, [&] { return spy.queue_pairs == pairs + 1; });
     run({&b}, [&] { return spy.queue_pairs == pairs; });
     CHECK(b.incoming.empty());
+}
+
+TEST_CASE("a slow search for a route holds up nothing else") {
+    Node a(patient()), b(patient());
+    const Connection open = connect(a, b, 0);
+    holds_routes = true;
+    const Lane& slow = a.connect(b.address(1), 1);
+    transfer(a, open.near, b, open.far, 100);
+    CHECK_FALSE(slow.connected);
+    holds_routes = false;
+    run({&a, &b}, [&] { return slow.connected; });
 }
 
 TEST_CASE("a request meant for another process is ignored") {
@@ -241,7 +257,7 @@ TEST_CASE("a port that is down at first has no address until it is up, and then 
     fault.emplace("hca down rxe0", "hca up rxe0 && await-port rxe0 ACTIVE");
     run({&a}, [&near = near] { return !near.failure.empty(); });
     CHECK(near.failure == "port down");
-    CHECK(a.outgoing[0].failure == "");
+    CHECK(a.outgoing[0].failure == nothing);
     CHECK(a.address() == address);
 }
 
@@ -325,7 +341,7 @@ TEST_CASE("under a low memlock limit the buffers shrink, and what cannot be pinn
     Node a(Node::Parameters{{"ib_timeout", "19"}}), b;
     const auto [near, far] = connect(a, b);
     transfer(a, near, b, far, 100, 16384);
-    CHECK(a.warnings == "");
+    CHECK(a.warnings == nothing);
 
     std::vector<char> memory(2 << 20);
     shunt_btl_key key{};

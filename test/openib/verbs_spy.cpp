@@ -14,10 +14,11 @@
 #include "framework/clock.hpp"
 
 // The real function of the same name.
-#define REAL(name, version) reinterpret_cast<decltype(&name)>(dlvsym(RTLD_NEXT, #name, version))
+#define REAL(name, version) reinterpret_cast<decltype(&(name))>(dlvsym(RTLD_NEXT, #name, version))
 #define INTERPOSED extern "C" __attribute__((visibility("default")))
 
 shunt::test::VerbsSpy shunt::test::spy;
+std::atomic<bool> shunt::test::holds_routes;
 
 namespace {
 
@@ -161,6 +162,11 @@ INTERPOSED ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
     ++spy.queue_pairs;
     if (pair->qp_type == IBV_QPT_UD) spy.newest_datagram_pair = pair;
     return pair;
+}
+
+INTERPOSED ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* path) {
+    while (shunt::test::holds_routes) usleep(1000);
+    return REAL(ibv_create_ah, "IBVERBS_1.1")(domain, path);
 }
 
 INTERPOSED int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {

@@ -11,6 +11,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstddef>
 
 namespace shunt::test {
@@ -31,5 +32,6 @@ struct VerbsSpy {
 };
 
 extern VerbsSpy spy;
+extern std::atomic<bool> holds_routes; // making one blocks, as it does for a dead neighbour
 
 } // namespace shunt::test

@@ -14,6 +14,8 @@ mca_btl_openib_libopenib_la_SOURCES = \
 	mca/btl/openib/mailbox.hpp \
 	mca/btl/openib/port.cpp \
 	mca/btl/openib/port.hpp \
+	mca/btl/openib/routes.cpp \
+	mca/btl/openib/routes.hpp \
 	mca/btl/openib/settings.cpp \
 	mca/btl/openib/settings.hpp \
 	mca/btl/openib/shared_queues.cpp \

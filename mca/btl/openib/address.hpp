@@ -21,7 +21,7 @@ struct Location {
     Network network = Network::infiniband;
     std::uint8_t needs_global_route = 0;
 
-    auto operator<=>(const Location&) const = default;
+    bool operator==(const Location&) const = default;
 };
 
 // One process's presence on one port.

@@ -1,6 +1,7 @@
 #include "mca/btl/openib/mailbox.hpp"
 
 #include <cstring>
+#include <utility>
 
 namespace shunt::openib {
 namespace {
@@ -24,6 +25,7 @@ Mailbox::Mailbox(const Adapter& adapter, const Link& link)
     : adapter_(adapter),
       link_(link),
       slots_(adapter, receive_slots + send_slots, slot_size),
+      routes_(adapter),
       sent_(adapter.create_completion_queue(send_slots)),
       received_(adapter.create_completion_queue(receive_slots)) {
     ibv_qp_init_attr wanted{};
@@ -59,13 +61,14 @@ void Mailbox::restart() {
 
 void Mailbox::send(const Address& to, const Datagram& datagram) {
     reap_sends();
-    if (sends_posted_ - sends_finished_ == send_slots) return;
+    ibv_ah* route = routes_.find(link_, to.location);
+    if (!route || sends_posted_ - sends_finished_ == send_slots) return;
 
     std::byte* slot = slots_.at(receive_slots + sends_posted_ % send_slots);
     std::memcpy(slot, &datagram, sizeof datagram);
     ibv_sge part = gather(slot, sizeof datagram, slots_.key());
     ibv_send_wr request{.sg_list = &part, .num_sge = 1, .opcode = IBV_WR_SEND}, *refused = nullptr;
-    request.wr.ud = {route_to(to.location), to.mailbox, queue_key};
+    request.wr.ud = {route, to.mailbox, queue_key};
     check(ibv_post_send(pair_.get(), &request, &refused), "send a datagram");
     ++sends_posted_;
 }
@@ -83,15 +86,6 @@ std::optional<Datagram> Mailbox::receive() {
         if (datagram) return datagram;
     }
     return std::nullopt;
-}
-
-ibv_ah* Mailbox::route_to(const Location& to) {
-    if (!has_route_to(to)) {
-        ibv_ah_attr path = adapter_.path(link_, to);
-        Owned<ibv_ah> route(created(ibv_create_ah(adapter_.domain(), &path), "find a route to the peer's port"));
-        routes_[{to, link_.gid_index}] = std::move(route);
-    }
-    return routes_[{to, link_.gid_index}].get();
 }
 
 void Mailbox::post_receive(std::uint64_t slot) {

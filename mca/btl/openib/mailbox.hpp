@@ -2,11 +2,9 @@
 // address, so it has completion queues of its own and survives whatever befalls the connections.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <utility>
 
-#include "mca/btl/openib/adapter.hpp"
+#include "mca/btl/openib/routes.hpp"
 
 namespace shunt::openib {
 
@@ -19,9 +17,7 @@ public:
 
     void move_to(const Link& link);
 
-    // If not, send() may block while the kernel looks for one.
-    bool has_route_to(const Location& to) const { return routes_.contains({to, link_.gid_index}); }
-    // With no room, the datagram is dropped, as the fabric might have dropped it.
+    // With no room, or no route yet, the datagram is dropped, as the fabric might have dropped it.
     void send(const Address& to, const Datagram& datagram);
     // The next well-formed datagram, whomever it is meant for.
     std::optional<Datagram> receive();
@@ -31,15 +27,13 @@ public:
 private:
     // Brings the queue pair back from an error, under the same number. Datagrams on their way are lost.
     void restart();
-    ibv_ah* route_to(const Location& to);
     void post_receive(std::uint64_t slot);
     void reap_sends();
 
     const Adapter& adapter_;
     Link link_;
     PinnedBuffers slots_;
-    // Kept, one per remote port and local GID index, because finding a dead RoCE neighbour blocks in the kernel.
-    std::map<std::pair<Location, std::uint8_t>, Owned<ibv_ah>> routes_;
+    Routes routes_;
     Owned<ibv_cq> sent_, received_;
     Owned<ibv_qp> pair_;
     std::uint64_t sends_posted_ = 0, sends_finished_ = 0;

@@ -47,7 +47,7 @@ void Port::close(Endpoint& endpoint) {
     if (std::exchange(endpoint.lane, nullptr)) --lane_count_;
     by_peer_.erase({endpoint.peer().nonce, endpoint.remote().id});
     const bool must_drain = endpoint.fence();
-    if (endpoint.has_queue_pair() && mailbox_->has_route_to(endpoint.peer().location)) {
+    if (endpoint.has_queue_pair()) {
         try {
             tell(endpoint, Datagram::Kind::close);
         } catch (const VerbsError&) { // a courtesy only
