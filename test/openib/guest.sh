@@ -233,12 +233,17 @@ count_resources() {
     done
 }
 
-# Registrations and probes come and go, so each count is taken at its lowest. A leak would keep it above the first.
-settles_to() {
+# Registrations and probes come and go, so each count is taken at its lowest: this lowers those in `lowest`.
+sample_resources() {
     local i
     count_resources
-    for i in "${!held[@]}"; do ((held[i] > ${1}[i])) || unset "above[i]"; done
-    ((${#above[@]} == 0))
+    for i in "${!held[@]}"; do ((${lowest[i]:-1000000} <= held[i])) || lowest[i]=${held[i]}; done
+}
+
+is_back_at_first_counts() {
+    local i
+    sample_resources
+    for i in "${!first[@]}"; do ((lowest[i] <= first[i])) || return 1; done
 }
 
 lose_both_then_regain() {
@@ -257,9 +262,9 @@ lose_both_then_regain() {
 
 all_packets() {
     packets rxe0
-    local first=$counted
+    local on_rxe0=$counted
     packets rxe1
-    counted=$((counted + first))
+    counted=$((counted + on_rxe0))
 }
 
 # both_are EVENTS: the last that each rank logged of each port.
@@ -275,17 +280,17 @@ both_are() {
 
 # Both HCAs are lost and return, ten times over. Then they are lost for good, and the job ends on tcp.
 ten_cycles_over_tcp() {
-    local cycle first above
+    local cycle first lowest=()
     start 2 self,openib,tcp --mca btl_openib_receive_buffers 128 "$checked" --max-bytes 100000 --until "$stop" --progress
     await both_are 'up|restored'
     find_ranks
     for cycle in {1..10}; do
         if ((cycle % 2)); then lose_both_then_regain down up; else lose_both_then_regain drop pass; fi
-        if ((cycle == 1)); then count_resources; first=("${held[@]}"); fi
+        if ((cycle == 1)); then for _ in 1 2 3 4; do sample_resources; done; fi
     done
-    above=("${first[@]}")
-    await settles_to first
-    echo "pd, cq, qp, mr, ctx and srq of each device, and descriptors: ${first[*]}, and after ten cycles ${held[*]}"
+    first=("${lowest[@]}") lowest=()
+    await is_back_at_first_counts
+    echo "pd, cq, qp, mr, ctx and srq of each device, and descriptors: ${first[*]}, and after ten cycles ${lowest[*]}"
 
     hca down rxe0
     hca down rxe1
