@@ -29,7 +29,7 @@ $(mpi_chapters:.api=.cpp): %.cpp: %.api mpi/api/kinds.api mpi/generate.py | mpi/
 
 lib_LTLIBRARIES += libmpi_abi.la
 libmpi_abi_la_LIBADD = libcore.la
-libmpi_abi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,--version-script=$(srcdir)/mpi/exports.map
+libmpi_abi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/mpi/exports.map
 EXTRA_libmpi_abi_la_DEPENDENCIES = mpi/exports.map
 nodist_libmpi_abi_la_SOURCES = $(mpi_chapters:.api=.cpp)
 
@@ -56,6 +56,7 @@ libmpi_abi_la_SOURCES = \
 	mpi/request.hpp \
 	mpi/session.cpp mpi/session.hpp \
 	mpi/status.hpp \
+	mpi/tools.cpp mpi/tools.hpp \
 	mpi/topology.cpp mpi/topology.hpp
 
 # Datatypes and files.

@@ -1,5 +1,6 @@
 #include "mpi/arguments.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace shunt::mpi {
@@ -19,6 +20,10 @@ int return_text(std::string_view text, char* place, std::size_t capacity, const 
     const std::size_t length = text.copy(&pointee(place, name), capacity - 1);
     place[length] = '\0';
     return static_cast<int>(length);
+}
+
+void copy_what_fits(std::span<const int> values, std::span<int> room) {
+    std::copy_n(values.begin(), std::min(values.size(), room.size()), room.begin());
 }
 
 void Name::set(std::string_view name) {

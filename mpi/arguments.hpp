@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -96,6 +95,8 @@ void return_pointer(void* place, void* value, const char* name);
 
 // Copies as much as fits in `capacity` bytes with a terminator, and returns the length copied.
 int return_text(std::string_view text, char* place, std::size_t capacity, const char* name);
+
+void copy_what_fits(std::span<const int> values, std::span<int> room);
 
 // The name of a communicator, datatype or window.
 class Name {

@@ -1,6 +1,5 @@
 #include "mpi/environment.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "framework/text.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/process.hpp"
+#include "runtime/process.hpp"
 
 namespace shunt::mpi {
 
@@ -34,10 +34,7 @@ int raise_null_pointer(const char* name) {
 }
 
 std::vector<std::string> own_arguments() {
-    const Descriptor file(open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
-    char text[4 * MPI_MAX_INFO_VAL];
-    const ssize_t length = file ? read(file.get(), text, sizeof text) : 0;
-    return split_list({text, static_cast<std::size_t>(std::max<ssize_t>(length, 0))}, '\0');
+    return split_list(read_kernel_file("/proc/self/cmdline").value_or(""), '\0');
 }
 
 std::unordered_set<void*>& allocations() {
@@ -107,10 +104,7 @@ double wall_time_resolution() {
 }
 
 std::string processor_name() {
-    if (process.job) return process.job->identity().host;
-    char name[HOST_NAME_MAX + 1] = "";
-    gethostname(name, HOST_NAME_MAX);
-    return name;
+    return process.job ? process.job->identity().host : this_host_name();
 }
 
 const char* thread_level_name(int level) {

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 
 #include "framework/diagnostics.hpp"
@@ -16,6 +15,7 @@
 #include "mpi/entry.hpp"
 #include "mpi/environment.hpp"
 #include "mpi/hang_report.hpp"
+#include "runtime/process.hpp"
 
 namespace shunt::mpi {
 
@@ -177,9 +177,8 @@ Errhandler& initial_errhandler() {
 }
 
 void abort_job(int error_code, const std::string& reason) {
-    // An exit status has eight bits, and an error must not look like success.
-    const int status = error_code != 0 && error_code % 256 == 0 ? 1 : error_code & 0xff;
-    std::fflush(nullptr);
+    const int status = exit_status_for(error_code);
+    flush_standard_streams();
     if (process.job) process.job->abort(status, reason);
     _exit(status);
 }

@@ -152,10 +152,6 @@ int rank_among_first(const Communicator& comm, int size) {
     return comm.rank() < size ? comm.rank() : MPI_UNDEFINED;
 }
 
-void copy_what_fits(Ints values, std::span<int> room) {
-    std::copy_n(values.begin(), std::min(values.size(), room.size()), room.begin());
-}
-
 void dims_create(int nodes, std::span<int> dimensions) {
     if (nodes < 1) fail(MPI_ERR_DIMS, "nnodes is %d, and must be positive", nodes);
     int rest = nodes;

@@ -14,7 +14,6 @@ Communicator& with_topology(Communicator& comm, int kind);
 
 // This process's rank, if it is among the first `size`, else MPI_UNDEFINED.
 int rank_among_first(const Communicator& comm, int size);
-void copy_what_fits(Ints values, std::span<int> room);
 
 void dims_create(int nodes, std::span<int> dimensions);
 int grid_size(const Communicator& comm, Ints dimensions);

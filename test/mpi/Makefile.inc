@@ -6,7 +6,13 @@ TESTS += test/mpi/chapters.sh
 test_mpi_mpi_tests_LDADD = libmpi_abi.la test/support/libcatch.la
 # A RUNPATH rather than a libtool wrapper, so that LD_LIBRARY_PATH can put another library in Shunt's place.
 test_mpi_mpi_tests_LDFLAGS = $(AM_LDFLAGS) -no-install -Wl,--enable-new-dtags
-test_mpi_mpi_tests_SOURCES = test/mpi/harness.cpp test/mpi/harness.hpp
+test_mpi_mpi_tests_SOURCES = \
+	test/mpi/communicators.cpp \
+	test/mpi/environment.cpp \
+	test/mpi/harness.cpp test/mpi/harness.hpp \
+	test/mpi/point_to_point.cpp \
+	test/mpi/requests.cpp \
+	test/mpi/topologies.cpp
 
 # Datatypes and files.
 test_mpi_mpi_tests_SOURCES +=

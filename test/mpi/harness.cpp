@@ -85,6 +85,19 @@ int previous_rank() {
     return (rank_in() + size_of() - 1) % size_of();
 }
 
+std::vector<int> pattern(std::size_t count, int seed) {
+    std::vector<int> values(count);
+    unsigned next = static_cast<unsigned>(seed) * 1000003U;
+    for (int& value : values) value = static_cast<int>(next += 7);
+    return values;
+}
+
+int count_of(const MPI_Status& status, MPI_Datatype type) {
+    int count = -1;
+    MPI_Get_count(&status, type, &count);
+    return count;
+}
+
 std::string error_string(int error_code) {
     char text[MPI_MAX_ERROR_STRING] = "";
     int length = 0;

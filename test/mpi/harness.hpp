@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "test/support/catch.hpp"
 
@@ -22,6 +23,10 @@ int size_of(MPI_Comm comm = MPI_COMM_WORLD);
 // The neighbours in a ring of MPI_COMM_WORLD.
 int next_rank();
 int previous_rank();
+
+// Data that differs with the seed and with the position.
+std::vector<int> pattern(std::size_t count, int seed);
+int count_of(const MPI_Status& status, MPI_Datatype type = MPI_INT);
 
 // In Shunt, this includes the message of the latest error of that class.
 std::string error_string(int error_code);
