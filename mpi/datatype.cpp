@@ -161,6 +161,7 @@ void Datatype::check_count(MPI_Count count) const {
 
 void Datatype::check_unusual_data(const void* base, MPI_Count count) const {
     check_count(count);
+    if (base == MPI_IN_PLACE && count > 0) fail(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
     // With MPI_BOTTOM the displacements are addresses, and nothing lives in the first page.
     constexpr MPI_Count lowest_address = 4096;
     if (!base && count > 0 && size() > 0 && true_lower_bound() < lowest_address)

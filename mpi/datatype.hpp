@@ -53,7 +53,8 @@ public:
 
     // Fails unless the type is committed, the count is neither negative nor absurd, and the data is not at address 0.
     void check_data(const void* base, MPI_Count count) const {
-        if (static_cast<std::uint64_t>(count) >= count_limit_ || !base) [[unlikely]] {
+        if (static_cast<std::uint64_t>(count) >= count_limit_ || number_of(base) <= number_of(MPI_IN_PLACE))
+            [[unlikely]] {
             check_unusual_data(base, count);
         }
     }
