@@ -10,6 +10,7 @@ bin_PROGRAMS =
 bin_SCRIPTS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
+noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 dist_man_MANS =
@@ -50,6 +51,7 @@ include test/contrib/Makefile.inc
 include test/openib/Makefile.inc
 include contrib/Makefile.inc
 include contrib/ugni-sim/Makefile.inc
+include test/gni/Makefile.inc
 
 # What contrib/lint gives to clang-tidy. The example BTL includes the headers by their installed names.
 .PHONY: lint-flags

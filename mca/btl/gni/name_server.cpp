@@ -1,0 +1,103 @@
+#include "mca/btl/gni/name_server.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <system_error>
+
+namespace shunt::gni {
+namespace {
+
+constexpr Nanos answer_lifetime = 2 * second; // an asker that still cares will ask again
+constexpr Nanos longest_wait = 500 * millisecond;
+
+// uGNI does not document how it reports a cdm_id that is taken, so any failure leads to the spare.
+Domain attach_server(const Credentials& credentials, const std::string& job) {
+    try {
+        return {credentials, name_server_id, true};
+    } catch (const Error&) {
+        return {credentials, spare_name_server_id(job), true};
+    }
+}
+
+// A thread started meanwhile leaves the application's signals to the application.
+class SignalsBlocked {
+public:
+    SignalsBlocked() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+private:
+    sigset_t before_{};
+};
+
+} // namespace
+
+NameServer::NameServer(const Credentials& credentials, std::string job, std::unique_ptr<RankFile> ranks)
+    : job_(std::move(job)), ranks_(std::move(ranks)), domain_(attach_server(credentials, job_)), postbox_(domain_) {
+    try {
+        const SignalsBlocked blocked;
+        thread_ = std::thread(&NameServer::serve, this);
+    } catch (const std::system_error& error) {
+        throw Error(Status::no_resources, std::string("cannot start the name server's thread: ") + error.what());
+    }
+}
+
+NameServer::~NameServer() {
+    stopping_ = true;
+    thread_.join();
+}
+
+void NameServer::stop_soon(Postbox& callers_postbox) {
+    stopping_ = true;
+    callers_postbox.send(name(), {.subject = Subject::wake}, monotonic_now() + longest_wait);
+}
+
+void NameServer::serve() {
+    pthread_setname_np(pthread_self(), "shunt-gni-names");
+    while (!stopping_) {
+        const std::optional<Postbox::Letter> letter = postbox_.receive();
+        if (!letter) {
+            // The wake note may have been among those just received.
+            if (!stopping_) postbox_.wait(longest_wait);
+        } else if (letter->note.subject == Subject::query) {
+            Note reply{.subject = Subject::answer, .recipient = letter->note.sender};
+            postbox_.send(letter->from, reply.with(answer(letter->note)), monotonic_now() + answer_lifetime);
+        }
+    }
+}
+
+Answer NameServer::answer(const Note& query) const {
+    const std::optional<Service> service = Service::parse(query.text());
+    if (!service) return {Verdict::malformed};
+    if (service->job != job_) return {Verdict::other_job};
+    const RankFile::Entry entry = ranks_->find(service->rank);
+    return {entry.verdict, {name().address, entry.cdm_id, name().cookie}};
+}
+
+Listing::Listing(const Credentials& credentials, const Placement& placement, const EndpointName& name, Postbox& postbox)
+    : credentials_(credentials),
+      job_(placement.service.job),
+      folder_(temporary_folder()),
+      postbox_(postbox),
+      file_(folder_, job_) {
+    file_.record(placement.service.rank, name.cdm_id);
+    if (placement.first_on_node) serve_if_nobody_does();
+}
+
+Listing::~Listing() {
+    if (server_) server_->stop_soon(postbox_);
+}
+
+void Listing::serve_if_nobody_does() {
+    if (server_ || file_.someone_else_serves()) return;
+    auto ranks = std::make_unique<RankFile>(folder_, job_);
+    if (ranks->claim_serving()) server_ = std::make_unique<NameServer>(credentials_, job_, std::move(ranks));
+}
+
+} // namespace shunt::gni

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# The checked program over gni alone: with no fault, with each that the BTL absorbs, and with each that costs a lane.
+# shellcheck source=test/gni/support.sh
+source "$(dirname "$0")/support.sh"
+
+passes "$checked" --rounds 6 --collectives --datatypes
+refute 'failovers [1-9]' "$out"
+for traffic in datagrams messages rdma; do
+    (($(counter $traffic) > 0)) || fail "no $traffic: $(nic status)"
+done
+
+# under FAULT PERCENT [TIMES]
+under() {
+    nic fault "$@"
+    passes "$checked" --rounds 3 --max-bytes 300000
+    nic fault "$1" 0
+    (($(counter "fault $1 struck") > 0)) || fail "$1 never struck"
+}
+
+for fault in no-credit early-entry reorder remote-overrun recoverable recoverable-arrived datagram-timeout \
+    simultaneous-connect no-registration busy; do
+    under $fault 20
+    refute 'failovers [1-9]|lost gni' "$out"
+done
+
+for fault in fatal fatal-arrived local-overrun; do
+    under $fault 3 3
+    expect 'a (send|read) failed|lost entries' "$out"
+done
+nothing_is_left
