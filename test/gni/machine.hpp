@@ -56,7 +56,7 @@ private:
 class Child {
 public:
     explicit Child(const std::function<int()>& body);
-    Child(Child&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
+    Child(const Child&) = delete;
     ~Child() { kill(); }
 
     int wait(); // the status, as from waitpid

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include <vector>
+#include <deque>
 
 #include "mca/btl/gni/lookup.hpp"
 #include "mca/btl/gni/name_server.hpp"
@@ -125,7 +125,7 @@ TEST_CASE_METHOD(Machine, "rank file: private, shared by concurrent writers, and
     REQUIRE(stat(path.c_str(), &status) == 0);
     CHECK((status.st_mode & 0777) == 0600);
 
-    std::vector<Child> writers;
+    std::deque<Child> writers;
     for (int writer = 0; writer < 8; ++writer) {
         writers.emplace_back([writer] {
             RankFile file(temporary_folder(), job);
@@ -233,7 +233,7 @@ TEST_CASE_METHOD(Machine, "name service: what cannot be found ends in an error t
 }
 
 TEST_CASE_METHOD(Machine, "name service: many processes ask at once, and datagrams time out") {
-    std::vector<Child> askers;
+    std::deque<Child> askers;
     for (int i = 0; i < 32; ++i) {
         askers.emplace_back([] {
             Asker asker;
