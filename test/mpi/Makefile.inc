@@ -18,5 +18,12 @@ test_mpi_mpi_tests_SOURCES = \
 test_mpi_mpi_tests_SOURCES +=
 
 # Operations, collectives and one-sided communication.
-test_mpi_mpi_tests_SOURCES +=
+test_mpi_mpi_tests_SOURCES += \
+	test/mpi/collective_model.cpp test/mpi/collectives.cpp test/mpi/one_sided.cpp test/mpi/shaped.hpp
+check_PROGRAMS += test/mpi/counted_atomics
+test_mpi_counted_atomics_SOURCES = test/mpi/counted_atomics.cpp
+test_mpi_counted_atomics_LDADD = libmpi_abi.la
+test_mpi_counted_atomics_LDFLAGS = $(AM_LDFLAGS) -no-install
+TESTS += test/mpi/algorithms.sh test/mpi/collectives-on-two-hosts.sh
+EXTRA_DIST += test/mpi/algorithms.sh test/mpi/collectives-on-two-hosts.sh
 endif
