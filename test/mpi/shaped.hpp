@@ -26,14 +26,26 @@ private:
 inline Words words_for(unsigned key, int count) {
     Words words(count);
     Word state = key * 2654435761U + 1, *word = words.data();
-    for (int i = 0; i < count; ++i) word[i] = (state = state * 1664525U + 1013904223U) ^ (state >> 15);
+    for (int i = 0; i < count; ++i) {
+        state = state * 1664525U + 1013904223U;
+        word[i] = state ^ (state >> 15);
+    }
     return words;
 }
 
 enum class Spacing { plain, gapped, shifted, backwards };
 
+inline bool running_on_shunt() {
+    char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    int length = 0;
+    OK(MPI_Get_library_version(version, &length));
+    return std::string(version).starts_with("Shunt");
+}
+
+// The standard allows negative extents, but MPICH 5.0 corrupts its heap on them.
 inline Spacing any_spacing(Dice& dice) {
-    return dice.flip() ? Spacing::plain : static_cast<Spacing>(dice.below(4));
+    static const int choices = running_on_shunt() ? 4 : 3;
+    return dice.flip() ? Spacing::plain : static_cast<Spacing>(dice.below(choices));
 }
 
 // A datatype of one word, committed.
