@@ -27,6 +27,7 @@ TESTS += test/unit/unit_tests
 test_unit_unit_tests_LDADD = libcore.la test/support/libcatch.la
 test_unit_unit_tests_SOURCES = test/unit/main.cpp test/unit/containers.cpp
 test_unit_unit_tests_SOURCES += test/unit/layout.cpp
+test_unit_unit_tests_SOURCES += test/unit/osc_server.cpp
 else
 check-local:
 	@echo "The tests need Catch2: install the package catch2 and run configure again." >&2; exit 1

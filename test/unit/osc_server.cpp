@@ -86,7 +86,8 @@ TEST_CASE("a window's server touches nothing outside the window, whatever it is 
     std::mt19937 dice(7);
     const auto number = [&]() -> std::uint64_t {
         constexpr std::uint64_t top = std::uint64_t{1} << 63;
-        constexpr std::uint64_t values[] = {0, 0, 1, 4, 8, 8, 16, 16, 32, 60, 64, 65, 20000, top - 1, top, -8ULL, -1ULL};
+        constexpr std::uint64_t values[] = {0,  0,  1,  4,     8,       8,   16,    16,   32,
+                                            60, 64, 65, 20000, top - 1, top, -8ULL, -1ULL};
         return values[dice() % std::size(values)];
     };
     int writes = 0;
