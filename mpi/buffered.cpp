@@ -62,11 +62,12 @@ private:
         if (address == MPI_BUFFER_AUTOMATIC) return;
         while (!fits() && engine.progress() != 0) continue;
         if (fits()) return;
-        fail(MPI_ERR_BUFFER,
-             "a message of %llu bytes does not fit the attached buffer, which has %lld bytes with %llu in use: attach a "
-             "larger one, or MPI_BUFFER_AUTOMATIC",
-             static_cast<unsigned long long>(bytes), static_cast<long long>(size),
-             static_cast<unsigned long long>(used_));
+        fail(
+            MPI_ERR_BUFFER,
+            "a message of %llu bytes does not fit the attached buffer, which has %lld bytes with %llu in use: attach a "
+            "larger one, or MPI_BUFFER_AUTOMATIC",
+            static_cast<unsigned long long>(bytes), static_cast<long long>(size),
+            static_cast<unsigned long long>(used_));
     }
 
     IntrusiveList<Copy, &Copy::link> copies_; // oldest first
@@ -80,7 +81,8 @@ namespace {
 
 class Flush final : public Request {
 public:
-    Flush(Attachment buffer, ErrorSource* where) : Request(where), buffer_(std::move(buffer)), sends_(buffer_->sends()) {}
+    Flush(Attachment buffer, ErrorSource* where)
+        : Request(where), buffer_(std::move(buffer)), sends_(buffer_->sends()) {}
 
     bool done() override { return buffer_->has_finished(sends_); }
 
@@ -130,7 +132,8 @@ MPI_Request start_flush(const Attachment& attachment, ErrorSource* source) {
 void send_buffered(const Buffer& data, const Route& to) {
     if (to.nowhere()) return;
     Attachment attachment = to.comm.attached_buffer;
-    if (const Session* session = to.comm.group().session(); session && !attachment) attachment = session->attached_buffer;
+    if (const Session* session = to.comm.group().session(); session && !attachment)
+        attachment = session->attached_buffer;
     if (!attachment) attachment = process_buffer();
     if (!attachment) fail(MPI_ERR_BUFFER, "no buffer is attached: call MPI_Buffer_attach first");
     attachment->send(data, to);

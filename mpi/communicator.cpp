@@ -121,8 +121,8 @@ void comm_compare(const Communicator& first, const Communicator& second, int& re
     else if (first.is_inter() != second.is_inter())
         result = MPI_UNEQUAL;
     else // the results are in order, from most alike to least
-        result = std::max(
-            {MPI_CONGRUENT, compare_groups(first.group(), second.group()), compare_groups(first.peers(), second.peers())});
+        result = std::max({MPI_CONGRUENT, compare_groups(first.group(), second.group()),
+                           compare_groups(first.peers(), second.peers())});
 }
 
 void comm_get_attr(const Communicator& comm, int keyval, void* place, int& found) {

@@ -310,8 +310,9 @@ void sweep_abandoned_requests() {
 
 void wait_for_abandoned_requests(const ErrorSource& source) {
     engine.wait_until([&] {
-        return std::all_of(abandoned().begin(), abandoned().end(),
-                           [&](const Ref<Request>& request) { return request->source() != &source || request->done(); });
+        return std::all_of(abandoned().begin(), abandoned().end(), [&](const Ref<Request>& request) {
+            return request->source() != &source || request->done();
+        });
     });
     sweep_abandoned_requests();
 }

@@ -43,7 +43,9 @@ public:
     // Down a binomial tree.
     void broadcast(const Group& group, int root, const Buffer& data) const {
         const std::int64_t size = group.size(), place = (group.rank() - root + size) % size;
-        const auto peer_at = [&](std::int64_t other) { return group.job_rank(static_cast<int>((other + root) % size)); };
+        const auto peer_at = [&](std::int64_t other) {
+            return group.job_rank(static_cast<int>((other + root) % size));
+        };
         std::int64_t step = 1;
         while (step < size && (place & step) == 0) step *= 2;
         if (place != 0) transfer(peer_at(place - step), nullptr, &data);
@@ -279,8 +281,9 @@ void comm_idup(Communicator& comm, const Info& hints, MPI_Comm& result, MPI_Requ
 
 void comm_create(Communicator& comm, Group& group, MPI_Comm& result) {
     check_subgroup(comm, group);
-    result = handle_or_null(comm.is_inter() ? split(comm, group.rank() == MPI_UNDEFINED ? MPI_UNDEFINED : 0, group.rank())
-                                            : of_subgroup(comm, group, tag_of_whole_communicator));
+    result =
+        handle_or_null(comm.is_inter() ? split(comm, group.rank() == MPI_UNDEFINED ? MPI_UNDEFINED : 0, group.rank())
+                                       : of_subgroup(comm, group, tag_of_whole_communicator));
 }
 
 void comm_create_group(Communicator& comm, Group& group, int tag, MPI_Comm& result) {

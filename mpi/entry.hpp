@@ -9,7 +9,8 @@
 
 #define SHUNT_EXPORT [[gnu::visibility("default")]]
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator, not an expression
-#define SHUNT_WEAK_ALIAS(name, target) __attribute__((weak, alias(#target), visibility("default"))) decltype(target) name
+#define SHUNT_WEAK_ALIAS(name, target) \
+    __attribute__((weak, alias(#target), visibility("default"))) decltype(target) name
 
 namespace shunt::mpi {
 

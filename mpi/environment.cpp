@@ -83,7 +83,8 @@ int answer(const char* call, int* first_place, int first, int* second_place, int
 
 int get_library_version(char* place, int* length) {
     if (!place || !length) return raise_null_pointer("MPI_Get_library_version");
-    *length = return_text(PACKAGE_STRING ", MPI 5.0, standard ABI 1.0", place, MPI_MAX_LIBRARY_VERSION_STRING, "version");
+    *length =
+        return_text(PACKAGE_STRING ", MPI 5.0, standard ABI 1.0", place, MPI_MAX_LIBRARY_VERSION_STRING, "version");
     return MPI_SUCCESS;
 }
 

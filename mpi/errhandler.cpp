@@ -141,7 +141,8 @@ int raise_caught(const char* call, GivenHandler route) {
     const Failure failure = caught_failure();
     Errhandler* handler = Errhandler::find(route.errhandler);
     if (!handler || failure.code == MPI_ERR_ERRHANDLER) return raise_unattached(call, failure);
-    handler->invoke(route.kind == Kind::session ? number_of(MPI_SESSION_NULL) : number_of(MPI_COMM_NULL), call, failure);
+    handler->invoke(route.kind == Kind::session ? number_of(MPI_SESSION_NULL) : number_of(MPI_COMM_NULL), call,
+                    failure);
     return failure.code;
 }
 

@@ -30,7 +30,8 @@ std::vector<int> filtered(const Group& group, const Group& other, bool in_other)
 }
 
 void check_member(const Group& group, int rank) {
-    if (rank < 0 || rank >= group.size()) fail(MPI_ERR_RANK, "there is no rank %d in a group of %d", rank, group.size());
+    if (rank < 0 || rank >= group.size())
+        fail(MPI_ERR_RANK, "there is no rank %d in a group of %d", rank, group.size());
 }
 
 // For each of the group's ranks, whether it is listed.
@@ -74,8 +75,8 @@ int Group::rank_of(int wanted) const {
         std::iota(by_job_rank_.begin(), by_job_rank_.end(), 0);
         std::sort(by_job_rank_.begin(), by_job_rank_.end(), [&](int a, int b) { return listed_[a] < listed_[b]; });
     }
-    const auto found =
-        std::partition_point(by_job_rank_.begin(), by_job_rank_.end(), [&](int rank) { return listed_[rank] < wanted; });
+    const auto found = std::partition_point(by_job_rank_.begin(), by_job_rank_.end(),
+                                            [&](int rank) { return listed_[rank] < wanted; });
     return found != by_job_rank_.end() && listed_[*found] == wanted ? *found : MPI_UNDEFINED;
 }
 

@@ -57,9 +57,10 @@ std::string describe_purpose(const Pending& pending) {
 }
 
 std::string describe(const Pending& pending) {
-    const char* what = pending.kind == Pending::Kind::send      ? "sending %llu bytes to %s %s"
-                       : pending.kind == Pending::Kind::receive ? "receiving up to %llu bytes from %s %s"
-                                                                : "holding an unmatched message of %llu bytes from %s %s";
+    const char* what = pending.kind == Pending::Kind::send ? "sending %llu bytes to %s %s"
+                       : pending.kind == Pending::Kind::receive
+                           ? "receiving up to %llu bytes from %s %s"
+                           : "holding an unmatched message of %llu bytes from %s %s";
     const Communicator* comm = communicator_of(pending);
     const std::string text = format(what, static_cast<unsigned long long>(pending.bytes),
                                     describe_peer(pending.peer, comm).c_str(), describe_purpose(pending).c_str());

@@ -103,7 +103,8 @@ Ref<Info> hardware_info() {
     const Placement placement;
     Ref<Info> info = make<Info>();
     for (const hwloc_obj_type_t level : levels)
-        if (placement.has(level)) info->set(name_of(level), placement.part_at(level) == MPI_UNDEFINED ? "false" : "true");
+        if (placement.has(level))
+            info->set(name_of(level), placement.part_at(level) == MPI_UNDEFINED ? "false" : "true");
     return info;
 }
 

@@ -120,7 +120,8 @@ public:
         if (ready_[partition]) fail(MPI_ERR_ARG, "partition %d is already marked as ready", partition);
         ready_[partition] = true;
         if (handshake_)
-            process.pml->start_send(pieces_[partition] = piece(partition, slice(partition)), pml::SendMode::nonblocking);
+            process.pml->start_send(pieces_[partition] = piece(partition, slice(partition)),
+                                    pml::SendMode::nonblocking);
         else
             pieces_[partition].complete = true;
         if (all_pieces_complete()) engine.wake(); // another thread may be waiting
@@ -158,15 +159,17 @@ public:
     void post_pieces() {
         if (handshake_->message.status != Status::ok) return;
         const Offer& offer = handshake_->offer;
-        const bool splits_elements = whole_.layout && !too_long() && offer.bytes_each % std::max<MPI_Count>(type_->size(), 1);
+        const bool splits_elements =
+            whole_.layout && !too_long() && offer.bytes_each % std::max<MPI_Count>(type_->size(), 1);
         if (splits_elements) staging_.resize(offered_bytes());
         still_staged_.assign(offer.partitions, splits_elements);
         pieces_.resize(offer.partitions);
         complete_pieces_ = 0;
         for (std::size_t i = 0; i < pieces_.size(); ++i) {
-            const Buffer room = too_long()        ? Buffer{}
-                                : splits_elements ? Buffer::contiguous(&staging_[i * offer.bytes_each], offer.bytes_each)
-                                                  : slice(i);
+            const Buffer room = too_long() ? Buffer{}
+                                : splits_elements
+                                    ? Buffer::contiguous(&staging_[i * offer.bytes_each], offer.bytes_each)
+                                    : slice(i);
             process.pml->start_receive(pieces_[i] = piece(i, room));
         }
     }
@@ -196,7 +199,8 @@ public:
         fill_status(status, too_long() ? 0 : offered_bytes(), route_.rank, route_.tag);
         if (handshake_->message.status != Status::ok) fail_with_status(handshake_->message.status, route_.peer);
         if (too_long())
-            fail(MPI_ERR_TRUNCATE, "partitions of %llu bytes in all from rank %d with tag %d do not fit the buffer of %llu",
+            fail(MPI_ERR_TRUNCATE,
+                 "partitions of %llu bytes in all from rank %d with tag %d do not fit the buffer of %llu",
                  static_cast<unsigned long long>(offered_bytes()), route_.rank, route_.tag,
                  static_cast<unsigned long long>(whole_.bytes));
         check_pieces();
@@ -241,7 +245,8 @@ auto with(Request& request, const char* constructor, Action action) {
 Data partitioned_data(const void* address, int partitions, MPI_Count count_each, MPI_Datatype datatype) {
     MPI_Count count = 0;
     if (__builtin_mul_overflow(count_each, partitions, &count))
-        fail(MPI_ERR_COUNT, "%d partitions of %lld elements are too many", partitions, static_cast<long long>(count_each));
+        fail(MPI_ERR_COUNT, "%d partitions of %lld elements are too many", partitions,
+             static_cast<long long>(count_each));
     return checked_data(address, count, datatype);
 }
 

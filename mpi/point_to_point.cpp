@@ -58,7 +58,8 @@ void conclude_send(const pml::Request& request) {
     const bool truncated = request.status == Status::truncated;
     fill_status(status, truncated ? request.buffer.bytes : 0, request.envelope.source, request.envelope.tag);
     if (!truncated) fail_with_status(request.status, request.peer);
-    fail(MPI_ERR_TRUNCATE, "a message of %llu bytes from rank %d with tag %d on %s does not fit the buffer of %llu bytes",
+    fail(MPI_ERR_TRUNCATE,
+         "a message of %llu bytes from rank %d with tag %d on %s does not fit the buffer of %llu bytes",
          static_cast<unsigned long long>(request.message_bytes), request.envelope.source, request.envelope.tag,
          comm.description().c_str(), static_cast<unsigned long long>(request.buffer.bytes));
 }
@@ -240,8 +241,8 @@ constinit const Route* latest_probe = nullptr;
 } // namespace
 
 void fail_for_rank(const Communicator& comm, int rank) {
-    fail(MPI_ERR_RANK, "there is no rank %d: %s%s has ranks 0 to %d", rank, comm.is_inter() ? "the remote group of " : "",
-         comm.description().c_str(), comm.peers().size() - 1);
+    fail(MPI_ERR_RANK, "there is no rank %d: %s%s has ranks 0 to %d", rank,
+         comm.is_inter() ? "the remote group of " : "", comm.description().c_str(), comm.peers().size() - 1);
 }
 
 void fail_for_tag(int tag) {

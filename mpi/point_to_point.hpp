@@ -46,7 +46,8 @@ void send_and_wait(const Buffer& data, const Route& to, pml::SendMode mode);
 MPI_Request start_send(const Data& data, const Route& to, pml::SendMode mode);
 
 [[gnu::always_inline]] inline void send(const Data& data, const Route& to) {
-    if (!send_at_once(data.buffer, to, pml::SendMode::blocking)) send_and_wait(data.buffer, to, pml::SendMode::blocking);
+    if (!send_at_once(data.buffer, to, pml::SendMode::blocking))
+        send_and_wait(data.buffer, to, pml::SendMode::blocking);
 }
 
 [[gnu::always_inline]] inline MPI_Request start_send(const Data& data, const Route& to) {

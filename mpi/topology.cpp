@@ -20,7 +20,8 @@ MPI_Comm with(const Ref<Communicator>& comm, Topology topology) {
 
 void check_ranks(Ints ranks, int size, const char* name) {
     for (const int rank : ranks)
-        if (rank < 0 || rank >= size) fail(MPI_ERR_RANK, "%s has rank %d, but there are only %d ranks", name, rank, size);
+        if (rank < 0 || rank >= size)
+            fail(MPI_ERR_RANK, "%s has rank %d, but there are only %d ranks", name, rank, size);
 }
 
 // Finds the factors of a number, largest first, whose largest and smallest differ least.
@@ -101,7 +102,8 @@ Ints neighbours_in(const Topology& graph, int rank) {
 // Empty for MPI_UNWEIGHTED.
 Ints checked_weights(const int* weights, std::size_t count, const char* name) {
     if (weights == MPI_UNWEIGHTED || count == 0) return {};
-    const Ints all = checked_array(weights == MPI_WEIGHTS_EMPTY ? nullptr : weights, static_cast<MPI_Count>(count), name);
+    const Ints all =
+        checked_array(weights == MPI_WEIGHTS_EMPTY ? nullptr : weights, static_cast<MPI_Count>(count), name);
     for (const int weight : all) checked_count(weight, "a weight", MPI_ERR_ARG);
     return all;
 }
@@ -148,7 +150,8 @@ Communicator& with_topology(Communicator& comm, int kind) {
 
 int rank_among_first(const Communicator& comm, int size) {
     if (size > comm.size())
-        fail(MPI_ERR_ARG, "the topology has %d nodes, but %s has %d ranks", size, comm.description().c_str(), comm.size());
+        fail(MPI_ERR_ARG, "the topology has %d nodes, but %s has %d ranks", size, comm.description().c_str(),
+             comm.size());
     return comm.rank() < size ? comm.rank() : MPI_UNDEFINED;
 }
 
@@ -281,7 +284,8 @@ MPI_Comm dist_graph_create_adjacent(Communicator& comm, Ints sources, const int*
     return with(comm.duplicate_bare(), std::move(graph));
 }
 
-MPI_Comm dist_graph_create(Communicator& comm, Ints sources, Ints degrees, const int* destinations, const int* weights) {
+MPI_Comm dist_graph_create(Communicator& comm, Ints sources, Ints degrees, const int* destinations,
+                           const int* weights) {
     MPI_Count edges = 0;
     for (const int degree : degrees) edges += checked_count(degree, "a degree", MPI_ERR_ARG);
     const Ints targets = checked_array(destinations, edges, "destinations");

@@ -1,4 +1,11 @@
-EXTRA_DIST += test/mpi/chapters.sh
+mpi_test_scripts = test/mpi/abi.sh test/mpi/interface.sh test/mpi/scenarios.sh
+EXTRA_DIST += $(mpi_test_scripts) test/mpi/chapters.sh
+TESTS += $(mpi_test_scripts)
+AM_TESTS_ENVIRONMENT += export SHUNT_SANITIZE='$(SHUNT_SANITIZE)';
+
+check_PROGRAMS += test/mpi/scenarios
+test_mpi_scenarios_LDADD = libmpi_abi.la
+test_mpi_scenarios_LDFLAGS = $(AM_LDFLAGS) -no-install -Wl,--enable-new-dtags
 
 if HAVE_CATCH2
 check_PROGRAMS += test/mpi/mpi_tests

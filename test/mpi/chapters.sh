@@ -14,9 +14,9 @@ run() {
     ((ranks == 2)) || cases+='~[once]'
     echo "== $ranks ranks over $transport"
     if [[ -n ${PEER_MPI:-} ]]; then
-        timeout 900 "$PEER_MPI/bin/mpiexec" -n "$ranks" env LD_LIBRARY_PATH="$PEER_MPI/lib" "$tests" "$cases~[shunt]"
+        timeout --foreground "${LIMIT:-900}" "$PEER_MPI/bin/mpiexec" -n "$ranks" env LD_LIBRARY_PATH="$PEER_MPI/lib" "$tests" "$cases~[shunt]"
     else
-        timeout 900 mpirun -n "$ranks" --mca btl "self,$transport" --mca btl_tcp_if_include lo "$tests" "$cases"
+        timeout --foreground "${LIMIT:-900}" mpirun -n "$ranks" --mca btl "self,$transport" --mca btl_tcp_if_include lo "$tests" "$cases"
     fi || fail "on $ranks ranks over $transport"
 }
 
@@ -25,4 +25,7 @@ if [[ -n ${PEER_MPI:-} ]]; then
 else
     for ranks in ${RANKS:-1 2 3 4 5 6 7}; do run "$ranks" sm; done
     for ranks in ${RANKS:-2 3 4 7}; do run "$ranks" tcp; done
+    if (($# == 0)); then
+        for transport in sm tcp; do MPI_TESTS_THREADS=1 selection='[threads]' run 3 $transport; done
+    fi
 fi

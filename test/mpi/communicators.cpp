@@ -99,7 +99,9 @@ TEST_CASE("operations on groups agree with those on lists", "[groups]") {
     };
     for (int round = 0; round < 50; ++round) {
         const Ranks a = some_ranks(), b = some_ranks();
-        const auto in = [](const Ranks& list) { return [&](int rank) { return std::count(list.begin(), list.end(), rank) > 0; }; };
+        const auto in = [](const Ranks& list) {
+            return [&](int rank) { return std::count(list.begin(), list.end(), rank) > 0; };
+        };
         MPI_Group first = group_of(a), second = group_of(b), result = MPI_GROUP_NULL;
         OK(MPI_Group_union(first, second, &result));
         REQUIRE(take_members(result) == joined(a, ranks_where(std::not_fn(in(a)), b)));
@@ -296,7 +298,8 @@ TEST_CASE("a freed, forged or mistyped handle is an error", "[communicators][shu
     FAILS(MPI_ERR_COMM, MPI_Comm_size(reinterpret_cast<MPI_Comm>(MPI_INT), &value));
     FAILS(MPI_ERR_GROUP, MPI_Group_size(reinterpret_cast<MPI_Group>(next), &value));
     std::mt19937 random(2);
-    for (int i = 0; i < 100; ++i) FAILS(MPI_ERR_COMM, MPI_Comm_size(MPI_Comm_fromint(static_cast<int>(random())), &value));
+    for (int i = 0; i < 100; ++i)
+        FAILS(MPI_ERR_COMM, MPI_Comm_size(MPI_Comm_fromint(static_cast<int>(random())), &value));
     OK(MPI_Comm_free(&next));
 }
 
@@ -351,7 +354,8 @@ TEST_CASE("attributes are copied and deleted through their callbacks", "[attribu
     for (const int keyval : {key.keyval, always, never}) OK(MPI_Comm_set_attr(original, keyval, letters));
     OK(MPI_Attr_put(original, key.keyval, letters + 1));
     OK(MPI_Comm_dup(original, &copy));
-    REQUIRE((attribute(copy, key.keyval) == letters + 2 && attribute(copy, always) == letters && !attribute(copy, never)));
+    REQUIRE(
+        (attribute(copy, key.keyval) == letters + 2 && attribute(copy, always) == letters && !attribute(copy, never)));
     OK(MPI_Comm_delete_attr(original, key.keyval));
     REQUIRE((!attribute(original, key.keyval) && key.erased == "ab"));
     for (int* keyval : {&key.keyval, &always, &never}) OK(MPI_Comm_free_keyval(keyval));

@@ -288,7 +288,8 @@ TEST_CASE("performance variables count traffic, in all and by device", "[tools][
     OK(MPI_Barrier(world));
     std::vector<int> data(100);
     for (int i = 0; i < 100; ++i)
-        OK(MPI_Sendrecv_replace(data.data(), 100, MPI_INT, next_rank(), 0, previous_rank(), 0, world, MPI_STATUS_IGNORE));
+        OK(MPI_Sendrecv_replace(data.data(), 100, MPI_INT, next_rank(), 0, previous_rank(), 0, world,
+                                MPI_STATUS_IGNORE));
     for (const bool by_device : {false, true}) {
         if (size_of() > 1) REQUIRE(sum("bml_bytes_sent", by_device) >= 39000);
         if (size_of() > 1) REQUIRE(sum("bml_bytes_received", by_device) >= 39000);

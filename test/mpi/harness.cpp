@@ -135,7 +135,8 @@ void require_class(int error_code, int expected_class, const char* call, const c
 // MPI_TESTS_THREADS asks for MPI_THREAD_MULTIPLE. Without it, the cases that need threads do not run.
 int main(int argc, char** argv) {
     int provided = 0;
-    MPI_Init_thread(&argc, &argv, std::getenv("MPI_TESTS_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Init_thread(&argc, &argv, std::getenv("MPI_TESTS_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                    &provided);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
 

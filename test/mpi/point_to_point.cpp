@@ -61,7 +61,8 @@ TEST_CASE("messages of mixed sizes do not overtake, but tags select", "[point_to
     const std::vector<int> data = pattern(20000, 1);
     const auto length = [](int i) { return i % 7 == 0 ? 19000 + i : i; };
     std::vector<MPI_Request> requests(messages);
-    for (int i = 0; i < messages; ++i) OK(MPI_Isend(data.data(), length(i), MPI_INT, next_rank(), i % 2, world, &requests[i]));
+    for (int i = 0; i < messages; ++i)
+        OK(MPI_Isend(data.data(), length(i), MPI_INT, next_rank(), i % 2, world, &requests[i]));
     std::vector<int> room(data.size());
     for (const int tag : {1, MPI_ANY_TAG}) {
         for (int i = tag == 1; i < messages; i += 2) {
@@ -98,7 +99,8 @@ TEST_CASE("send-receive shifts data round a ring", "[point_to_point]") {
         REQUIRE((first == theirs && status.MPI_SOURCE == previous && count_of(status) == size));
         OK(MPI_Sendrecv_replace(first.data(), size, MPI_INT, previous, 2, next, 2, world, &status));
         REQUIRE((first == own && status.MPI_TAG == 2));
-        OK(MPI_Isendrecv(own.data(), size, MPI_INT, next, 3, second.data(), size, MPI_INT, previous, 3, world, &request));
+        OK(MPI_Isendrecv(own.data(), size, MPI_INT, next, 3, second.data(), size, MPI_INT, previous, 3, world,
+                         &request));
         OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
         REQUIRE((second == theirs));
         OK(MPI_Isendrecv_replace(second.data(), size, MPI_INT, previous, 4, next, 4, world, &request));
@@ -200,10 +202,11 @@ TEST_CASE("partitions arrive however the two sides divide them", "[point_to_poin
         MPI_Request requests[2];
         OK(MPI_Precv_init(received.data(), receiver_parts, count / receiver_parts, MPI_INT, previous_rank(), 1, world,
                           MPI_INFO_NULL, &requests[0]));
-        OK(MPI_Psend_init(sent.data(), sender_parts, count / sender_parts, MPI_INT, next_rank(), 1, world, MPI_INFO_NULL,
-                          &requests[1]));
+        OK(MPI_Psend_init(sent.data(), sender_parts, count / sender_parts, MPI_INT, next_rank(), 1, world,
+                          MPI_INFO_NULL, &requests[1]));
         for (int round = 0; round < 3; ++round) {
-            const std::vector<int> own = pattern(count, rank_in() + round), theirs = pattern(count, previous_rank() + round);
+            const std::vector<int> own = pattern(count, rank_in() + round),
+                                   theirs = pattern(count, previous_rank() + round);
             OK(MPI_Startall(2, requests));
             std::copy(own.begin(), own.end(), sent.begin());
             const int last = sender_parts - 1;
@@ -251,7 +254,8 @@ TEST_CASE("partitioned requests pair up in order, even one freed unused", "[poin
         OK(MPI_Precv_init(&received[i], 1, 1, MPI_INT, previous_rank(), 0, world, MPI_INFO_NULL, &receives[i]));
     OK(MPI_Request_free(&receives[0]));
     OK(MPI_Barrier(world));
-    for (int i = 0; i < 3; ++i) OK(MPI_Psend_init(&sent[i], 1, 1, MPI_INT, next_rank(), 0, world, MPI_INFO_NULL, &sends[i]));
+    for (int i = 0; i < 3; ++i)
+        OK(MPI_Psend_init(&sent[i], 1, 1, MPI_INT, next_rank(), 0, world, MPI_INFO_NULL, &sends[i]));
     OK(MPI_Request_free(&sends[0]));
     OK(MPI_Startall(2, receives + 1));
     OK(MPI_Startall(2, sends + 1));

@@ -11,7 +11,8 @@ const auto world = MPI_COMM_WORLD;
 // Three receives, with tags 0 to 2, which this rank satisfies itself.
 struct Receives {
     Receives() {
-        for (int tag = 0; tag < 3; ++tag) OK(MPI_Irecv(&values[tag], 1, MPI_INT, 0, tag, MPI_COMM_SELF, &requests[tag]));
+        for (int tag = 0; tag < 3; ++tag)
+            OK(MPI_Irecv(&values[tag], 1, MPI_INT, 0, tag, MPI_COMM_SELF, &requests[tag]));
     }
 
     static void satisfy(int tag) { OK(MPI_Send(&tag, 1, MPI_INT, 0, tag, MPI_COMM_SELF)); }

@@ -49,7 +49,8 @@ TEST_CASE("a grid maps ranks to coordinates and neighbours", "[topologies]") {
     REQUIRE(rank == rank_in());
     FAILS(MPI_ERR_ARG, MPI_Cart_rank(grid, Ints{0, columns}.data(), &rank));
     OK(MPI_Cart_shift(grid, 0, -1, &source, &destination));
-    REQUIRE((source == (row + 1) % rows * columns + column && destination == (row + rows - 1) % rows * columns + column));
+    REQUIRE(
+        (source == (row + 1) % rows * columns + column && destination == (row + rows - 1) % rows * columns + column));
     OK(MPI_Cart_shift(grid, 1, 1, &source, &destination));
     REQUIRE(source == (column == 0 ? MPI_PROC_NULL : rank_in() - 1));
     REQUIRE(destination == (column == columns - 1 ? MPI_PROC_NULL : rank_in() + 1));
@@ -118,7 +119,8 @@ TEST_CASE("a distributed graph may be given by its own ranks or by any", "[topol
     const int own = rank_in(), next = next_rank(), previous = previous_rank(), one = 1;
     const int in_weight = previous + 10, out_weight = own + 10;
     MPI_Comm graph = MPI_COMM_NULL;
-    OK(MPI_Dist_graph_create_adjacent(world, 1, &previous, &in_weight, 1, &next, &out_weight, MPI_INFO_NULL, 0, &graph));
+    OK(MPI_Dist_graph_create_adjacent(world, 1, &previous, &in_weight, 1, &next, &out_weight, MPI_INFO_NULL, 0,
+                                      &graph));
     require_ring(graph, true);
     OK(MPI_Dist_graph_create(world, 1, &previous, &one, &own, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph));
     require_ring(graph, false);
@@ -130,7 +132,8 @@ TEST_CASE("a distributed graph may be given by its own ranks or by any", "[topol
         weights.push_back(node + 10);
     }
     OK(MPI_Dist_graph_create(world, static_cast<int>(sources.size()), sources.data(), Ints(size_of(), 1).data(),
-                             destinations.data(), own == 0 ? weights.data() : MPI_WEIGHTS_EMPTY, MPI_INFO_NULL, 0, &graph));
+                             destinations.data(), own == 0 ? weights.data() : MPI_WEIGHTS_EMPTY, MPI_INFO_NULL, 0,
+                             &graph));
     require_ring(graph, true);
 }
 

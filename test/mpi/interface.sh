@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# The library exports exactly MPI's functions, its header is clean C and C++, and the docs list what is not implemented.
+# shellcheck source=test/support/common.sh
+source "$(dirname "$0")/../support/common.sh"
+
+library=$SHUNT_PREFIX/lib/libmpi_abi.so.1
+header=$SHUNT_PREFIX/include/mpi.h
+cd "$scratch"
+
+readelf --dynamic --version-info "$library" >dynamic
+expect 'soname: \[libmpi_abi\.so\.1\]' dynamic
+refute 'Version definition' dynamic
+
+sed -nE 's/^\w+ MPI_(\w+)\(.*\);$/\1/p' "$header" >functions
+[[ $(sort -u functions | wc -l) == 664 ]] || fail "mpi.h declares $(wc -l <functions) functions, not 664"
+sed 's/.*/T PMPI_&\nW MPI_&/' functions | sort >expected
+nm --dynamic --defined-only "$library" | cut -d' ' -f2- | sort >exported
+diff expected exported || fail "the exported symbols are not mpi.h's functions, with weak MPI_ names"
+
+strict=(-fsyntax-only -pedantic-errors -Wall -Wextra -Werror)
+echo '#include <mpi.h>' >user.c
+mpicc -std=c89 "${strict[@]}" -Wstrict-prototypes user.c
+for standard in c++98 c++20; do mpicxx -std=$standard "${strict[@]}" -x c++ user.c; done
+
+tables=$SHUNT_SOURCE/mpi/api
+python3 "$SHUNT_SOURCE/mpi/generate.py" unsupported "$tables/kinds.api" "$tables"/*.api | sort >unsupported
+sed -n '/^## Not implemented/,/^## /p' "$SHUNT_SOURCE/docs/mpi-coverage.md" | grep '^|' | grep -oE 'MPI_\w+' | sort >listed
+diff listed unsupported || fail "docs/mpi-coverage.md does not list exactly the functions that have no implementation"

@@ -1,0 +1,190 @@
+/* Programs whose start, end or output is the point, for scenarios.sh. The argument picks one. abi.sh also builds this
+ * file against another library's header. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : give_up(__LINE__))
+
+static int rank, size;
+
+static void give_up(int line) {
+    fprintf(stderr, "scenarios.c:%d: FAILED\n", line);
+    exit(99);
+}
+
+static void start(void) {
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+}
+
+static void require_sum(MPI_Comm comm) {
+    int sum = 0;
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, comm);
+    REQUIRE(sum == size * (size - 1) / 2);
+}
+
+static void ring(void) {
+    double value;
+    int count;
+    MPI_Status status;
+    start();
+    value = rank;
+    MPI_Sendrecv_replace(&value, 1, MPI_DOUBLE, (rank + 1) % size, 7, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD,
+                         &status);
+    MPI_Get_count(&status, MPI_BYTE, &count);
+    REQUIRE(value == (rank + size - 1) % size && status.MPI_SOURCE == value && status.MPI_TAG == 7 && count == 8);
+    require_sum(MPI_COMM_WORLD);
+    MPI_Finalize();
+}
+
+/* A profiling tool's wrapper. */
+static int barriers;
+int MPI_Barrier(MPI_Comm comm) {
+    ++barriers;
+    return PMPI_Barrier(comm);
+}
+
+static int say_goodbye(MPI_Comm comm, int keyval, void* value, void* state) {
+    int finalized;
+    (void)comm, (void)keyval, (void)state;
+    MPI_Finalized(&finalized);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0 && !finalized) printf("%s ", (char*)value);
+    return MPI_SUCCESS;
+}
+
+static void finalize_callbacks(void) {
+    int first, second, finalized;
+    start();
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_goodbye, &first, NULL);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, say_goodbye, &second, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, first, (void*)"older");
+    MPI_Comm_set_attr(MPI_COMM_SELF, second, (void*)"newer");
+    MPI_Finalize();
+    MPI_Finalized(&finalized);
+    REQUIRE(finalized && barriers == 2);
+}
+
+/* The sender is in MPI_Finalize before the receives are posted. */
+static void unfinished_sends(void) {
+    static int data[200000];
+    int i;
+    MPI_Request request;
+    start();
+    if (rank == 0) {
+        data[199999] = 5;
+        MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(data, 200000, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        MPI_Isend(data, 200000, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (i = 0; rank == 1 && i < 2; ++i) {
+        data[199999] = 0;
+        MPI_Recv(data, 200000, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        REQUIRE(data[199999] == 5);
+    }
+    MPI_Finalize();
+}
+
+static void use_a_session(void) {
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "scenario", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    require_sum(comm);
+    MPI_Group_free(&group);
+    MPI_Comm_free(&comm);
+    MPI_Session_finalize(&session);
+}
+
+static void sessions_only(void) {
+    int initialized;
+    use_a_session();
+    use_a_session();
+    MPI_Initialized(&initialized);
+    REQUIRE(!initialized);
+}
+
+static void sessions_and_world(void) {
+    use_a_session();
+    ring();
+    use_a_session();
+}
+
+static void fatal(void) {
+    start();
+    if (rank == 1) MPI_Send(&rank, 1, MPI_INT, 17, 0, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void aborts(void) {
+    start();
+    if (rank == 1) MPI_Abort(MPI_COMM_WORLD, 42);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void too_early(void) {
+    printf("returned %d\n", MPI_Comm_rank(MPI_COMM_WORLD, &rank));
+}
+
+static void too_late(void) {
+    MPI_Comm copy;
+    start();
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Finalize();
+    MPI_Send(&rank, 1, MPI_INT, 0, 0, copy);
+}
+
+static void set_seconds(const char* name, double seconds) {
+    int index, count;
+    MPI_T_cvar_handle handle;
+    REQUIRE(MPI_T_init_thread(MPI_THREAD_SINGLE, &count) == MPI_SUCCESS);
+    REQUIRE(MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS);
+    REQUIRE(MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) == MPI_SUCCESS);
+    REQUIRE(MPI_T_cvar_write(handle, &seconds) == MPI_SUCCESS);
+}
+
+/* Rank 0 expects the wrong tag, 1 probes, 2 is in a collective, and 3 has finished. */
+static void deadlock(void) {
+    MPI_Comm halo;
+    set_seconds("mpi_hang_report", 0.25);
+    start();
+    MPI_Comm_dup(MPI_COMM_WORLD, &halo);
+    MPI_Comm_set_name(halo, "halo");
+    if (rank == 1) MPI_Send(&rank, 1, MPI_INT, 0, 8, halo);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) MPI_Recv(&size, 1, MPI_INT, 1, 7, halo, MPI_STATUS_IGNORE);
+    if (rank == 1) MPI_Probe(MPI_ANY_SOURCE, 9, halo, MPI_STATUS_IGNORE);
+    if (rank == 2) MPI_Bcast(&size, 1, MPI_INT, 0, halo);
+    MPI_Finalize();
+}
+
+int main(int argc, char** argv) {
+    static const struct {
+        const char* name;
+        void (*run)(void);
+    } scenarios[] = {{"ring", ring},
+                     {"finalize_callbacks", finalize_callbacks},
+                     {"unfinished_sends", unfinished_sends},
+                     {"sessions_only", sessions_only},
+                     {"sessions_and_world", sessions_and_world},
+                     {"fatal", fatal},
+                     {"aborts", aborts},
+                     {"too_early", too_early},
+                     {"too_late", too_late},
+                     {"deadlock", deadlock}};
+    size_t i = 0;
+    while (argc == 2 && i < sizeof scenarios / sizeof *scenarios && strcmp(argv[1], scenarios[i].name) != 0) ++i;
+    REQUIRE(argc == 2 && i < sizeof scenarios / sizeof *scenarios);
+    scenarios[i].run();
+    if (rank == 0) printf("done on %d\n", size);
+    return 0;
+}
