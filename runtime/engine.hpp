@@ -6,11 +6,9 @@
 
 #include <atomic>
 #include <functional>
-#include <memory>
 #include <vector>
 
 #include "framework/clock.hpp"
-#include "framework/descriptor.hpp"
 #include "framework/intrusive_list.hpp"
 #include "runtime/engine_lock.hpp"
 
@@ -24,9 +22,9 @@ public:
     virtual int progress() = 0;
     // Sends what is being held back for a batch.
     virtual void flush() = 0;
-    // Work too slow for every round of progress. Returns when it next needs a call, if nothing else happens.
-    virtual Nanos housekeeping(Nanos now) = 0;
-    // Adds the descriptors that signal work, and returns the longest safe sleep.
+    // Timers, and other work too slow for every round of progress.
+    virtual void housekeeping(Nanos now) = 0;
+    // Adds the descriptors that signal work, and returns the longest safe sleep, or `never`.
     virtual Nanos prepare_to_sleep(std::vector<pollfd>& descriptors) = 0;
     // Called after each sleep.
     virtual void woke() = 0;
@@ -63,6 +61,8 @@ public:
 
     // One round, without blocking. Returns 0 if nothing happened.
     int progress() {
+        note_activity();
+        if (flush_wanted()) flush();
         int events = driver_->progress();
         if (--rounds_until_clock_ == 0) [[unlikely]] {
             look_at_clock();
@@ -79,7 +79,7 @@ public:
     // the lock in between. Sends held for a batch go out even if there is nothing to wait for.
     template <class Done>
     void wait_until(Done done) {
-        if (flush_wanted_) flush();
+        if (flush_wanted()) flush();
         Patience patience;
         while (!done()) {
             if (progress() != 0)
@@ -97,13 +97,13 @@ public:
 
     // The driver is holding sends back: have flush() called within a millisecond, whatever the application does.
     void flush_soon() {
-        flush_wanted_ = true;
+        flush_wanted_.store(true, std::memory_order_relaxed);
         if (!flush_timer_set_.load(std::memory_order_relaxed)) set_flush_timer();
     }
 
     // The driver did something that needs watching, though perhaps no round of progress follows.
     void note_activity() {
-        if (!active_.load(std::memory_order_relaxed)) [[unlikely]] {
+        if (helper_parked_.load(std::memory_order_relaxed)) [[unlikely]] {
             rouse_helper();
         }
     }
@@ -121,11 +121,14 @@ private:
         bool reported = false;
     };
 
+    bool flush_wanted() const { return flush_wanted_.load(std::memory_order_relaxed); }
     void flush();
     int run_tasks();
     void look_at_clock();
+    void keep_house(Nanos now);
     void idle(Patience& patience);
-    void sleep(Nanos now, Nanos at_most);
+    void sleep(Nanos at_most);
+    void let_other_threads_in();
     void set_flush_timer();
     void rouse_helper();
 
@@ -133,18 +136,24 @@ private:
     Driver* driver_ = nullptr;
     IntrusiveList<Task, &Task::link> tasks_;
     unsigned rounds_until_clock_ = 1;
-    bool flush_wanted_ = false;
-    std::atomic<bool> flush_timer_set_ = false;
-    std::atomic<bool> active_ = false; // set by the application, cleared by the helper each time it looks
     Settings settings_;
-    Nanos long_wait_ = never;
-    Helper* helper_ = nullptr; // not destroyed at exit: a program may end without MPI_Finalize
-    struct Sleeper;
-    Sleeper* sleeper_ = nullptr;
+
+    // The helper reads these without the lock, to decide whether it is needed.
+    std::atomic<bool> flush_wanted_ = false;
+    std::atomic<bool> flush_timer_set_ = false;
+    std::atomic<unsigned> flushes_ = 0;
+    std::atomic<bool> house_kept_ = false;    // by the application, since the helper last looked
+    std::atomic<bool> asleep_ = false;        // the application sleeps on the driver's descriptors
+    std::atomic<bool> helper_parked_ = false; // the helper has stopped looking, and must be roused
+
+    struct Running;
+    Running* running_ = nullptr; // left alone at exit, since a program may end without MPI_Finalize
+    struct LongWait;
+    LongWait* long_wait_ = nullptr;
 };
 
 // One per process, at a fixed address, because every MPI call goes through it.
-extern Engine engine;
+[[gnu::visibility("hidden")]] extern Engine engine;
 
 class Engine::Guard {
 public:

@@ -11,7 +11,7 @@ namespace shunt {
 // With several application threads, or no membarrier, it is a mutex.
 class EngineLock {
 public:
-    // Call while holding the lock at most once, before there is another thread.
+    // Call before another thread uses the lock. Once a mutex, it stays one.
     void configure(bool several_threads);
 
     void enter() {

@@ -149,6 +149,10 @@ struct shunt_btl {
                              uint64_t offset, void* token);
 };
 
+/* For hosts: whether a BTL has an optional operation, which it lacks if it was built before that was added. */
+#define SHUNT_BTL_HAS(btl, operation) \
+    ((btl)->size >= offsetof(shunt_btl, operation) + sizeof((btl)->operation) && (btl)->operation)
+
 typedef struct shunt_btl_refusal {
     int is_error; /* the user must correct something, and the job stops; otherwise the BTL steps aside */
     char reason[508];

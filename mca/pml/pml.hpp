@@ -95,7 +95,7 @@ public:
     virtual void start_receive_claimed(Request& request, Message* claimed) = 0;
 
     // After Status::unreachable or peer_died: a sentence that names the peer, its host, and each rail with its cause.
-    // A wildcard receive fails when a peer that has sent in its context is lost, and `peer` then says which.
+    // A wildcard receive fails if any peer is lost while it waits, and `peer` then says which.
     virtual std::string describe_loss(int peer) const = 0;
 
     // Says that wildcard receives in this context only stand ready to serve, so they neither watch peers nor fail.

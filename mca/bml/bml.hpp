@@ -1,0 +1,101 @@
+// The multiplexer, as the PML sees it: which lanes reach a peer, and news of their coming and going.
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "framework/clock.hpp"
+#include "mca/btl/btl.h"
+
+namespace shunt::bml {
+
+// A fragment's first byte says what it is. Values below this are the BML's own.
+constexpr std::uint8_t first_client_kind = 16;
+
+// One BTL endpoint to one peer over one device. Its address stays the same through failures.
+struct Lane {
+    shunt_btl* btl = nullptr;
+    shunt_btl_endpoint* endpoint = nullptr; // null unless the lane is up
+    const shunt_btl_module* module = nullptr;
+    std::uint32_t max_payload = 0;
+    bool cannot_fail = false; // such a lane is a peer's only one
+    int peer = 0;
+    void* client_state = nullptr;
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload = nullptr,
+                          std::size_t length = 0, void* token = nullptr) {
+        const shunt_btl_result result = btl->send(endpoint, header, header_length, payload, length, token);
+        if (result != SHUNT_BTL_AGAIN) bytes_sent += header_length + length;
+        return result;
+    }
+};
+
+// A BTL may be mid-call in any of these, so none may use a lane or call the BML: note the work, and do it afterwards.
+class Client {
+public:
+    // False if the fragment makes no sense, which fails the lane.
+    virtual bool received(Lane& lane, const void* header, std::size_t header_length, const void* payload,
+                          std::size_t length) = 0;
+    virtual void* place(Lane& lane, const void* header, std::size_t header_length, std::size_t length) = 0;
+    virtual void completed(Lane& lane, void* token) = 0;
+    virtual void lane_up(Lane& lane) = 0;
+    // The BTL has let go of every buffer, token and exposure of this lane.
+    virtual void lane_closed(Lane& lane) = 0;
+
+protected:
+    ~Client() = default;
+};
+
+// Totals over all peers for one device, such as "tcp:eth0".
+struct DeviceCounters {
+    std::string name;
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+    std::uint64_t failovers = 0; // lanes lost
+    std::uint64_t failbacks = 0; // lanes regained
+};
+
+class Bml {
+public:
+    virtual ~Bml() = default;
+
+    virtual void attach(Client& client) = 0;
+
+    // Looking: the lane that should carry a peer's ordered stream, or null if none is up. It opens nothing.
+    virtual Lane* best_lane(int peer) const = 0;
+    // Getting: has one lane to the peer opened, or all of the best ones, and kept open. Client::lane_up() follows.
+    virtual void want_lane(int peer) = 0;
+    virtual void want_all_lanes(int peer) = 0;
+
+    // While the client waits for a peer it calls this once per keepalive_interval(), so that silence is put to the test.
+    virtual void watch(int peer) = 0;
+    virtual Nanos keepalive_interval() const = 0; // 0 if off
+
+    // Peers with no way to them, and since when. `hopeless` if no transport could ever reach it.
+    struct Outage {
+        int peer;
+        Nanos since;
+        bool hopeless;
+    };
+    virtual std::vector<Outage> outages() = 0;
+    // Stops trying, for good. Returns a sentence that names the peer, its host, and each rail with its cause.
+    virtual std::string give_up(int peer) = 0;
+
+    // Peers may now leave at any moment, so losing one is no news.
+    virtual void expect_departures() = 0;
+
+    virtual std::vector<DeviceCounters> counters() const = 0;
+
+    // As in Driver.
+    virtual int progress() = 0;
+    virtual void housekeeping(Nanos now) = 0;
+    virtual Nanos prepare_to_sleep(std::vector<pollfd>& descriptors) = 0;
+    virtual void woke() = 0;
+};
+
+} // namespace shunt::bml

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "mca/bml/r2/frames.hpp"
+
+namespace shunt::bml::r2 {
+
+// How to reach one process. Published at start, and sent again in a greeting or an address reply.
+struct Card {
+    struct Module {
+        std::string btl;
+        std::string address; // empty while the module has none
+        std::uint32_t preference = 0;
+        std::uint32_t max_payload = 0;
+
+        bool operator==(const Module&) const = default;
+    };
+
+    Secret secret = {};
+    std::uint64_t edition = 0; // rises with each change of address
+    std::vector<Module> modules;
+
+    // Fits the smallest fragment that any BTL carries, if need be by leaving out the last modules.
+    std::string encode() const;
+    static std::optional<Card> decode(std::string_view bytes);
+};
+
+} // namespace shunt::bml::r2

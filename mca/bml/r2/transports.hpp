@@ -1,0 +1,86 @@
+// The BTLs of this process: opening them, driving them, and the card that says how to reach them.
+#pragma once
+
+#include <poll.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "framework/components.hpp"
+#include "mca/bml/r2/card.hpp"
+#include "mca/bml/r2/settings.hpp"
+#include "mca/btl/btl.h"
+#include "runtime/job.hpp"
+
+namespace shunt::bml::r2 {
+
+class Switchboard;
+
+// One opened BTL. It is that BTL's `host`, so upcalls find their way back from the pointer alone.
+struct Transport : shunt_btl_host {
+    std::string name;
+    Job* owner_job = nullptr;
+    const Settings* settings = nullptr;
+    Switchboard* switchboard = nullptr;
+    shunt_btl* btl = nullptr;
+    int endpoints = 0;
+
+    Transport() : shunt_btl_host{} {}
+    Transport(const Transport&) = delete;
+    ~Transport() {
+        if (btl) btl->destroy(btl);
+    }
+};
+
+// A module's position in Transports::modules() is its number on the card and on the wire.
+struct Module {
+    Transport* transport;
+    std::uint32_t index; // within its BTL
+    const shunt_btl_module* traits;
+    std::string name; // "tcp:eth0", or just "sm"
+};
+
+class Transports {
+public:
+    // Throws Error if a BTL says that the user must correct something.
+    Transports(const std::vector<Framework::Selected>& selected, Job& job, const Settings& settings,
+               Switchboard& switchboard);
+
+    const std::vector<Module>& modules() const { return modules_; }
+    const Card& card() const { return card_; }
+    const std::string& encoded_card() const { return encoded_card_; }
+    // Asks the modules for their addresses again. True if any has changed.
+    bool refresh_card();
+
+    // Why the BTLs that the user named are not in use.
+    const std::vector<std::string>& refusals() const { return refusals_; }
+
+    void count_endpoint(Transport& transport, int change);
+
+    // Drives the BTLs that have endpoints.
+    int progress() {
+        int events = 0;
+        for (shunt_btl* btl : busy_) events += btl->progress(btl);
+        return events;
+    }
+    // Drives the others, if their descriptors say that a peer is calling, or regardless.
+    void answer_callers();
+    void progress_idle();
+    // True if a BTL has a timer running.
+    bool tick(Nanos now);
+    Nanos prepare_to_sleep(std::vector<pollfd>& descriptors);
+
+private:
+    void open(const Framework::Selected& selected, std::unique_ptr<Transport> transport);
+
+    std::vector<std::unique_ptr<Transport>> transports_;
+    std::vector<shunt_btl*> busy_;
+    std::vector<pollfd> idle_descriptors_;
+    std::vector<Module> modules_;
+    std::vector<std::string> refusals_;
+    Card card_;
+    std::string encoded_card_;
+};
+
+} // namespace shunt::bml::r2

@@ -1,0 +1,167 @@
+#include "runtime/engine.hpp"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "framework/descriptor.hpp"
+#include "framework/status.hpp"
+#include "framework/text.hpp"
+#include "runtime/helper.hpp"
+#include "runtime/sleep.hpp"
+
+namespace shunt {
+namespace {
+
+constexpr unsigned rounds_between_clocks = 256;
+constexpr unsigned spins_between_clocks = 64;
+
+// With a core to itself a wait spins, then offers the core to whatever else the host runs, then sleeps: waking costs
+// some tens of microseconds, which is nothing to a wait that has lasted this long.
+constexpr Nanos spin_time = 100 * microsecond;
+constexpr Nanos time_before_sleep = 5 * millisecond;
+constexpr Nanos time_before_sleep_when_oversubscribed = millisecond;
+// Another thread may finish our request while we sleep, and does not know to wake us.
+constexpr Nanos longest_sleep_among_threads = millisecond;
+
+Descriptor make_wakeup() {
+    Descriptor wakeup(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+    if (!wakeup) throw Error(Status::no_resources, "cannot create an eventfd: " + error_text(errno) + "; raise ulimit -n");
+    return wakeup;
+}
+
+} // namespace
+
+constinit Engine engine;
+
+struct Engine::Running {
+    Descriptor wakeup;
+    std::vector<pollfd> descriptors;
+    Helper helper;
+};
+
+struct Engine::LongWait {
+    Nanos limit;
+    std::function<void()> report;
+};
+
+void Engine::start(Driver& driver, const Settings& settings) {
+    lock_.configure(settings.several_threads);
+    settings_ = settings;
+    driver_ = &driver;
+    running_ = new Running{make_wakeup(), {}, Helper(*this)};
+}
+
+void Engine::stop() {
+    delete std::exchange(running_, nullptr);
+    delete std::exchange(long_wait_, nullptr);
+    driver_ = nullptr;
+    flush_wanted_ = flush_timer_set_ = helper_parked_ = false;
+}
+
+void Engine::poll() {
+    if (progress() == 0 && settings_.oversubscribed) {
+        keep_house(monotonic_now());
+        const Released released;
+        sched_yield();
+    }
+}
+
+void Engine::schedule(Task& task) {
+    if (!std::exchange(task.scheduled, true)) tasks_.push_back(task);
+}
+
+// Tasks that these schedule wait for the next round, so that one which polls cannot hold up the rest.
+int Engine::run_tasks() {
+    auto due = std::exchange(tasks_, {});
+    while (Task* task = due.pop_front()) {
+        task->scheduled = false;
+        task->run();
+    }
+    return 1;
+}
+
+void Engine::on_long_wait(Nanos limit, std::function<void()> report) {
+    delete std::exchange(long_wait_, new LongWait{limit, std::move(report)});
+}
+
+void Engine::wake() {
+    if (running_) eventfd_write(running_->wakeup.get(), 1);
+}
+
+void Engine::flush() {
+    flush_wanted_.store(false, std::memory_order_relaxed);
+    flushes_.store(flushes_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    driver_->flush();
+}
+
+void Engine::set_flush_timer() {
+    flush_timer_set_.store(true, std::memory_order_relaxed);
+    if (running_) running_->helper.alarm(Helper::flush_delay);
+}
+
+// A delay keeps the helper's waking out of the way of the message that roused it.
+void Engine::rouse_helper() {
+    helper_parked_ = false;
+    running_->helper.alarm(Helper::flush_delay);
+}
+
+void Engine::look_at_clock() {
+    keep_house(monotonic_now());
+}
+
+void Engine::keep_house(Nanos now) {
+    rounds_until_clock_ = rounds_between_clocks;
+    house_kept_.store(true, std::memory_order_relaxed);
+    driver_->housekeeping(now);
+}
+
+void Engine::idle(Patience& patience) {
+    if (settings_.several_threads && lock_.application_waits()) let_other_threads_in();
+    const unsigned stride = settings_.oversubscribed ? 1 : spins_between_clocks;
+    if (++patience.idle_rounds % stride != 0) return;
+
+    const Nanos now = monotonic_now();
+    if (patience.idle_rounds == stride) patience.idle_since = now;
+    if (patience.waiting_since == 0) patience.waiting_since = now;
+    Nanos until_report = never;
+    if (long_wait_ && !patience.reported) {
+        until_report = patience.waiting_since + long_wait_->limit - now;
+        patience.reported = until_report <= 0;
+        if (patience.reported) long_wait_->report();
+    }
+
+    const Nanos idle_for = now - patience.idle_since;
+    if (idle_for > (settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep)) {
+        sleep(until_report);
+        patience.idle_rounds = std::max(stride, 2 * stride - 1); // back to sleep unless the next round finds work
+    } else if (settings_.oversubscribed || idle_for > spin_time) {
+        sched_yield();
+    }
+}
+
+void Engine::let_other_threads_in() {
+    const Released released;
+    sched_yield();
+}
+
+void Engine::sleep(Nanos at_most) {
+    std::vector<pollfd> descriptors = std::move(running_->descriptors); // each sleeping thread needs its own
+    descriptors.assign(1, {running_->wakeup.get(), POLLIN, 0});
+    at_most = std::min(at_most, driver_->prepare_to_sleep(descriptors));
+    if (settings_.several_threads) {
+        const Released released;
+        sleep_on(descriptors, std::min(at_most, longest_sleep_among_threads));
+    } else {
+        asleep_ = true;
+        sleep_on(descriptors, at_most);
+        asleep_ = false;
+        if (helper_parked_) rouse_helper();
+    }
+    running_->descriptors = std::move(descriptors);
+    driver_->woke();
+    keep_house(monotonic_now());
+}
+
+} // namespace shunt
