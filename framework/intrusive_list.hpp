@@ -37,6 +37,12 @@ public:
         last_ = &item;
     }
 
+    void push_front(T& item) {
+        item.*link = {nullptr, first_};
+        (first_ ? (first_->*link).previous : last_) = &item;
+        first_ = &item;
+    }
+
     void remove(T& item) {
         const auto [previous, next] = item.*link;
         (previous ? (previous->*link).next : first_) = next;

@@ -25,6 +25,9 @@ constexpr Nanos time_before_sleep_when_oversubscribed = millisecond;
 // Another thread may finish our request while we sleep, and does not know to wake us.
 constexpr Nanos longest_sleep_among_threads = millisecond;
 
+// The thread that calls wake() may still be in it when the wait has ended and the engine stops.
+std::mutex wakeup_mutex;
+
 Descriptor make_wakeup() {
     Descriptor wakeup(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     if (!wakeup) throw Error(Status::no_resources, "cannot create an eventfd: " + error_text(errno) + "; raise ulimit -n");
@@ -54,7 +57,10 @@ void Engine::start(Driver& driver, const Settings& settings) {
 }
 
 void Engine::stop() {
-    delete std::exchange(running_, nullptr);
+    {
+        const std::lock_guard hold(wakeup_mutex);
+        delete std::exchange(running_, nullptr);
+    }
     delete std::exchange(long_wait_, nullptr);
     driver_ = nullptr;
     flush_wanted_ = flush_timer_set_ = helper_parked_ = false;
@@ -87,6 +93,7 @@ void Engine::on_long_wait(Nanos limit, std::function<void()> report) {
 }
 
 void Engine::wake() {
+    const std::lock_guard hold(wakeup_mutex);
     if (running_) eventfd_write(running_->wakeup.get(), 1);
 }
 
@@ -119,7 +126,7 @@ void Engine::keep_house(Nanos now) {
 
 void Engine::idle(Patience& patience) {
     if (settings_.several_threads && lock_.application_waits()) let_other_threads_in();
-    const unsigned stride = settings_.oversubscribed ? 1 : spins_between_clocks;
+    const unsigned stride = settings_.oversubscribed || !patience.spins ? 1 : spins_between_clocks;
     if (++patience.idle_rounds % stride != 0) return;
 
     const Nanos now = monotonic_now();
@@ -133,7 +140,7 @@ void Engine::idle(Patience& patience) {
     }
 
     const Nanos idle_for = now - patience.idle_since;
-    if (idle_for > (settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep)) {
+    if (!patience.spins || idle_for > (settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep)) {
         sleep(until_report);
         patience.idle_rounds = std::max(stride, 2 * stride - 1); // back to sleep unless the next round finds work
     } else if (settings_.oversubscribed || idle_for > spin_time) {

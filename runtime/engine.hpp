@@ -89,6 +89,16 @@ public:
         }
     }
 
+    // The same, for a condition that another thread of this process brings about and then calls wake() for. That thread
+    // may need our core, so this wait never spins.
+    template <class Done>
+    void wait_for_outsider(Done done) {
+        Patience patience{.spins = false};
+        while (!done()) {
+            if (progress() == 0) idle(patience);
+        }
+    }
+
     // Runs the task once, in a later round on an application thread. Does nothing if it is already scheduled.
     void schedule(Task& task);
 
@@ -119,6 +129,7 @@ private:
         Nanos idle_since = 0;
         Nanos waiting_since = 0;
         bool reported = false;
+        bool spins = true;
     };
 
     bool flush_wanted() const { return flush_wanted_.load(std::memory_order_relaxed); }

@@ -1,23 +1,15 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
+#include "mca/bml/bml.hpp"
 #include "mca/pml/pml.hpp"
 #include "runtime/job.hpp"
 
 namespace shunt::pml {
 
-// Totals over all peers for one device, such as "tcp:eth0".
-struct DeviceCounters {
-    std::string name;
-    std::uint64_t bytes_sent = 0;
-    std::uint64_t bytes_received = 0;
-    std::uint64_t failovers = 0; // lanes lost
-    std::uint64_t failbacks = 0; // lanes regained
-};
+using DeviceCounters = bml::DeviceCounters;
 
 // The BTLs, the BML and the PML of a running job, driven by the engine. Every call needs the engine's lock.
 class Stack {

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "mca/pml/pml.hpp"
+
+namespace shunt::pml::ob1 {
+
+// A queue for each envelope in use, found by hashing with linear probing. An empty queue is a free slot.
+template <class Item, ListLink<Item> Item::*link>
+class EnvelopeTable {
+public:
+    using Queue = IntrusiveList<Item, link>;
+
+    void push(const Envelope& key, Item& item) {
+        if (2 * used_ > mask_) [[unlikely]] {
+            grow();
+        }
+        Slot& slot = slots_[place_of(key)];
+        if (slot.queue.empty()) {
+            slot.key = key;
+            ++used_;
+        }
+        slot.queue.push_back(item);
+    }
+
+    Item* first(const Envelope& key) const { return slots_[place_of(key)].queue.front(); }
+
+    Item* pop(const Envelope& key) {
+        const std::size_t place = place_of(key);
+        Item* item = slots_[place].queue.pop_front();
+        if (item && slots_[place].queue.empty()) vacate(place);
+        return item;
+    }
+
+    void remove(const Envelope& key, Item& item) {
+        const std::size_t place = place_of(key);
+        slots_[place].queue.remove(item);
+        if (slots_[place].queue.empty()) vacate(place);
+    }
+
+    bool empty() const { return used_ == 0; }
+
+    template <class Visit>
+    void for_each(Visit visit) const {
+        for (std::size_t place = 0; used_ != 0 && place <= mask_; ++place) {
+            for (Item& item : slots_[place].queue) visit(item);
+        }
+    }
+
+private:
+    struct Slot {
+        Envelope key{};
+        Queue queue;
+    };
+    static constexpr std::size_t first_size = 64;
+
+    std::size_t home_of(const Envelope& key) const {
+        const std::uint64_t sender = std::uint64_t{static_cast<std::uint32_t>(key.tag)} << 32 |
+                                     static_cast<std::uint32_t>(key.source);
+        const std::uint64_t mixed = sender ^ (key.context * 0x9e3779b97f4a7c15);
+        return ((mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93 >> 32) & mask_;
+    }
+
+    // Where the key is, or would go.
+    std::size_t place_of(const Envelope& key) const {
+        std::size_t place = home_of(key);
+        while (!slots_[place].queue.empty() && slots_[place].key != key) place = (place + 1) & mask_;
+        return place;
+    }
+
+    // Moves later keys back over the hole, so that no search stops short of them.
+    void vacate(std::size_t hole) {
+        --used_;
+        for (std::size_t next = (hole + 1) & mask_; !slots_[next].queue.empty(); next = (next + 1) & mask_) {
+            if (((next - home_of(slots_[next].key)) & mask_) < ((next - hole) & mask_)) continue;
+            slots_[hole] = std::exchange(slots_[next], {});
+            hole = next;
+        }
+    }
+
+    [[gnu::noinline]] void grow() {
+        const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
+        mask_ = slots_.size() - 1;
+        for (const Slot& slot : old) {
+            if (!slot.queue.empty()) slots_[place_of(slot.key)] = slot;
+        }
+    }
+
+    std::vector<Slot> slots_ = std::vector<Slot>(first_size);
+    std::size_t mask_ = first_size - 1;
+    std::size_t used_ = 0;
+};
+
+} // namespace shunt::pml::ob1

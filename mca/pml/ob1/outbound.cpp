@@ -1,0 +1,243 @@
+#include "mca/pml/ob1/peer.hpp"
+#include "runtime/engine.hpp"
+
+namespace shunt::pml::ob1 {
+namespace {
+
+// Sends this close together, with no progress in between, are a burst.
+constexpr Nanos burst_gap = 20 * microsecond;
+// After a blocking send the program may well go and compute, so it takes more of them to start a batch.
+constexpr unsigned blocking_sends_before_batch = 8;
+// Acknowledgements mostly ride on replies. Without any, ask for this many in each ring's worth.
+constexpr std::uint64_t acks_per_ring = 4;
+
+} // namespace
+
+bool Outbound::try_retain(const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) {
+    if (throttled_ || !waiting_.empty() || !make_room(sizeof(Frame) + bytes)) return false;
+    ring_.append(eager_frame(envelope, bytes));
+    ring_.append(Buffer::contiguous(data, bytes));
+    send_or_batch(mode);
+    return true;
+}
+
+void Outbound::start(Request& request, SendMode mode) {
+    engine.note_activity();
+    common_.bytes_until_poll -= Common::message_weight;
+    if (is_eager(request)) common_.bytes_until_poll -= static_cast<std::int64_t>(request.buffer.bytes);
+    if (waiting_.empty() && emit(request) == Emitted::yes) {
+        send_or_batch(mode);
+    } else {
+        waiting_.push_back(request);
+        common_.attend(peer_);
+        engine.flush_soon();
+    }
+    update_direct_limit();
+}
+
+// Finishes and throttles need no room: there is at most one for each receive, and the peer may be waiting for it.
+void Outbound::queue(const Frame& frame) {
+    common_.retained += ring_.reserve(sizeof frame);
+    ring_.append(frame);
+    direct_below_ = 0;
+    common_.attend(peer_);
+}
+
+bool Outbound::is_eager(const Request& request) const {
+    return request.buffer.bytes < eager_below_ && !request.synchronous && !throttled_;
+}
+
+bool Outbound::make_room(std::uint64_t bytes) {
+    const std::uint64_t needed = ring_.size() + bytes;
+    const bool may_grow = common_.retained < common_.settings.retention_budget;
+    if (!ring_.empty() && (needed > common_.settings.retention_limit || (needed > ring_.capacity() && !may_grow))) {
+        return false;
+    }
+    common_.retained += ring_.reserve(bytes);
+    return true;
+}
+
+// Puts a message into the stream. An eager one is then complete.
+Outbound::Emitted Outbound::emit(Request& request) {
+    if (eager_below_ == 0) return Emitted::no_room;
+    if (!mid_message_ && !is_eager(request)) return announce(request);
+    if (!retains_) {
+        if (emit_directly(request) == Emitted::no_room) return Emitted::no_room;
+    } else {
+        if (!make_room(sizeof(Frame) + request.buffer.bytes)) return Emitted::no_room;
+        ring_.append(eager_frame(request.envelope, request.buffer.bytes));
+        ring_.append(request.buffer);
+    }
+    common_.complete(request, Status::ok);
+    return Emitted::yes;
+}
+
+Outbound::Emitted Outbound::emit_directly(Request& request) {
+    if (!lane_ || (!mid_message_ && !transmit())) return Emitted::no_room;
+    const Buffer& buffer = request.buffer;
+    const Frame first = eager_frame(request.envelope, buffer.bytes);
+    const Kind more = Kind::more;
+    do {
+        const std::uint64_t length = std::min<std::uint64_t>(buffer.bytes - mid_offset_, lane_->max_payload);
+        const std::byte* piece = staging_.piece(buffer, mid_offset_, length);
+        const shunt_btl_result result = mid_message_ ? lane_->send(&more, sizeof more, piece, length)
+                                                     : lane_->send(&first, sizeof first, piece, length);
+        if (result == SHUNT_BTL_AGAIN) return Emitted::no_room;
+        staging_.discard();
+        ++common_.fragments_sent;
+        mid_message_ = true;
+        mid_offset_ += length;
+    } while (mid_offset_ < buffer.bytes);
+    mid_message_ = false;
+    mid_offset_ = 0;
+    return Emitted::yes;
+}
+
+Outbound::Emitted Outbound::announce(Request& request) {
+    using Extra = Announcement::Extra;
+    const Buffer& buffer = request.buffer;
+    const bool is_short = buffer.bytes < eager_below_;
+    const bool whole = is_short && !throttled_;
+    if (!make_room(sizeof(Frame) + sizeof(Announcement) + (whole ? buffer.bytes : sizeof(shunt_btl_key)))) {
+        return Emitted::no_room;
+    }
+    staging_.discard();
+    Announcement announcement{peer_.server.offer(request), buffer.bytes, whole ? Extra::message : Extra::nothing};
+    Buffer extra = whole ? buffer : Buffer{};
+    shunt_btl_key key{};
+    if (!is_short && !retains_ && lane_ && peer_.server.expose_whole(announcement.offer, *lane_, key)) {
+        announcement.extra = Extra::key;
+        extra = Buffer::contiguous(&key, sizeof key);
+    }
+    Frame frame = eager_frame(request.envelope, sizeof announcement + extra.bytes);
+    frame.kind = Kind::announce;
+    ring_.append(frame);
+    ring_.append(announcement);
+    ring_.append(extra);
+    return Emitted::yes;
+}
+
+// A lone message goes at once. In a burst, the later ones gather until the program waits or the batch is full.
+void Outbound::send_or_batch(SendMode mode) {
+    const Settings& settings = common_.settings;
+    engine.note_activity();
+    const bool same_burst = burst_epoch_ == common_.epoch;
+    if (retains_ && same_burst && ring_.end() - sent_ < settings.batch_size) {
+        const unsigned lead = mode == SendMode::nonblocking ? 1 : blocking_sends_before_batch;
+        const bool batch_is_open = peer_.has_attention && burst_length_ > lead;
+        if (!batch_is_open && settings.now() - burst_time_ > burst_gap) burst_length_ = 0;
+        if (burst_length_ >= lead) {
+            burst_length_ = lead + 1;
+            common_.attend(peer_);
+            return engine.flush_soon();
+        }
+    }
+    if (!transmit()) {
+        common_.attend(peer_);
+        engine.flush_soon();
+    }
+    if (!retains_) return;
+    burst_length_ = same_burst ? burst_length_ + 1 : 1;
+    burst_epoch_ = common_.epoch;
+    burst_time_ = settings.now();
+}
+
+// Sends what the ring holds and the lane has not yet had. False if the lane is full.
+bool Outbound::transmit() {
+    if (!lane_) return true;
+    if (!retains_) return transmit_unsequenced();
+    const bool is_stuck = !waiting_.empty() || common_.finishing;
+    while (sent_ < ring_.end() || ack_due_ || (is_stuck && ack_requested_at_ < sent_)) {
+        const auto run = sent_ < ring_.end() ? ring_.run_at(sent_, lane_->max_payload) : std::span<const std::byte>();
+        const std::uint64_t end = sent_ + run.size();
+        const bool wants_ack = (is_stuck && end == ring_.end() && ack_requested_at_ < end) ||
+                               end - ack_requested_at_ >= common_.settings.retention_limit / acks_per_ring;
+        const SliceHeader header{.wants_ack = wants_ack, .offset = sent_, .ack = peer_.in.received()};
+        if (lane_->send(&header, sizeof header, run.data(), run.size()) == SHUNT_BTL_AGAIN) return false;
+        ++common_.fragments_sent;
+        sent_ = end;
+        if (wants_ack) ack_requested_at_ = end;
+        ack_due_ = false;
+        peer_.in.note_acked();
+    }
+    return true;
+}
+
+bool Outbound::transmit_unsequenced() {
+    const Kind more = Kind::more;
+    while (!ring_.empty()) {
+        const auto run = ring_.run_at(ring_.begin(), lane_->max_payload);
+        if (mid_message_ || lane_->send(&more, sizeof more, run.data(), run.size()) == SHUNT_BTL_AGAIN) return false;
+        ++common_.fragments_sent;
+        ring_.drop_before(ring_.begin() + run.size());
+    }
+    return true;
+}
+
+bool Outbound::pump() {
+    while (Request* request = waiting_.pop_front()) {
+        if (emit(*request) == Emitted::yes) continue;
+        waiting_.push_front(*request);
+        break;
+    }
+    const bool lane_is_full = !transmit();
+    update_direct_limit();
+    // A ring that is full of unacknowledged bytes needs no retry: the acknowledgement will ask for attention.
+    return lane_is_full || (!retains_ && lane_ && !waiting_.empty());
+}
+
+void Outbound::update_direct_limit() {
+    const bool is_clear = !retains_ && lane_ && !throttled_ && is_drained();
+    direct_below_ = is_clear ? std::uint64_t{lane_->max_payload} + 1 : 0;
+}
+
+void Outbound::use_lane(bml::Lane* lane) {
+    if (lane == lane_) return;
+    lane_ = lane;
+    direct_below_ = 0;
+    // The old lane may have lost any of these bytes, and our last acknowledgement too.
+    sent_ = ack_requested_at_ = ring_.begin();
+    ack_due_ = peer_.in.received() != 0;
+    if (!lane) return;
+    retains_ = !lane->cannot_fail;
+    eager_below_ = std::uint64_t{std::min(lane->module->eager_limit, longest_eager_message)} + 1;
+}
+
+void Outbound::lane_closed(const bml::Lane& lane) {
+    if (&lane == lane_) use_lane(nullptr);
+}
+
+bool Outbound::acknowledged(std::uint64_t offset) {
+    if (offset > ring_.end()) return false;
+    if (offset <= ring_.begin()) return true;
+    ring_.drop_before(offset);
+    sent_ = std::max(sent_, offset);
+    ack_requested_at_ = std::max(ack_requested_at_, offset);
+    if (!waiting_.empty()) common_.attend(peer_);
+    return true;
+}
+
+void Outbound::send_ack() {
+    ack_due_ = true;
+    common_.attend(peer_);
+}
+
+void Outbound::set_throttled(bool throttled) {
+    throttled_ = throttled;
+    update_direct_limit();
+}
+
+void Outbound::shrink_if_idle() {
+    if (std::exchange(end_when_last_seen_, ring_.end()) == ring_.end()) common_.retained -= ring_.free_if_empty();
+}
+
+void Outbound::fail() {
+    while (Request* request = waiting_.pop_front()) common_.complete(*request, Status::unreachable);
+    ring_.drop_before(ring_.end());
+    use_lane(nullptr);
+    sent_ = ack_requested_at_ = ring_.end();
+    eager_below_ = 0;
+    mid_message_ = false;
+}
+
+} // namespace shunt::pml::ob1

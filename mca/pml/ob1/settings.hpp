@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "framework/clock.hpp"
+
+namespace shunt::pml::ob1 {
+
+struct Settings {
+    // From the MCA parameters, whose help says what each is.
+    static Settings read();
+
+    Nanos outage_timeout;
+    std::uint64_t retention_limit;
+    std::uint64_t retention_budget;
+    std::uint64_t unexpected_budget;
+    std::uint64_t batch_size;
+    std::uint64_t min_range;
+    std::uint64_t max_range;
+
+    Nanos (*now)(); // the simulator replaces it
+};
+
+} // namespace shunt::pml::ob1
