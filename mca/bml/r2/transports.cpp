@@ -50,6 +50,7 @@ std::unique_ptr<Transport> make_host(const char* name, Job& job, const Settings&
     host->job_size = identity.size;
     host->local_rank = identity.local_rank;
     host->local_size = identity.local_size;
+    host->oversubscribed = identity.oversubscribed;
     host->job = identity.job.c_str();
     host->parameter_number = [](const shunt_btl_host* self, const char* parameter) {
         return read_for_plugin(self, [=] { return parameter_number(parameter); });

@@ -1,0 +1,201 @@
+// The rings of one connection.
+#include <cstring>
+
+#include "framework/text.hpp"
+#include "mca/btl/sm/sm.hpp"
+
+namespace shunt::btl::sm {
+namespace {
+
+constexpr std::size_t slot_room = sizeof(Slot::bytes);
+// Then the host gets a turn: it may have been waiting for just the first.
+constexpr int most_fragments_per_poll = 32;
+
+// The place in the ring of what does not fit a slot: the payload, after the header if that is too long as well.
+struct Extent {
+    std::uint64_t begin, payload, end;
+
+    Extent(std::uint64_t position, std::uint32_t ring_size, std::size_t header_length, std::size_t length) {
+        const std::uint64_t header_room = header_length > slot_room ? SHUNT_BTL_MAX_HEADER : 0;
+        const std::uint64_t size = header_room + (length + cache_line - 1) / cache_line * cache_line;
+        const std::uint64_t left = ring_size - (position & (ring_size - 1));
+        begin = size > left ? position + left : position;
+        payload = begin + header_room;
+        end = begin + size;
+    }
+};
+
+// A call to memcpy would cost as much as all the rest of a short send.
+inline void copy_short(std::byte* to, const void* source, std::size_t length) {
+    const auto* from = static_cast<const std::byte*>(source);
+    const auto both_ends = [&]<std::size_t width>() {
+        std::memcpy(to, from, width);
+        std::memcpy(to + length - width, from + length - width, width);
+    };
+    if (length > 32) both_ends.operator()<32>();
+    else if (length >= 16) both_ends.operator()<16>();
+    else if (length >= 8) both_ends.operator()<8>();
+    else if (length >= 4) both_ends.operator()<4>();
+    else if (length >= 2) both_ends.operator()<2>();
+    else if (length == 1) *to = *from;
+}
+
+} // namespace
+
+Endpoint::Endpoint(Sm& btl, Segment segment, int side, const Address& peer_address)
+    : peer(peer_address),
+      btl_(btl),
+      segment_(std::move(segment)),
+      ours_(segment_.channel(side)),
+      theirs_(segment_.channel(1 - side)),
+      our_ring_(segment_.ring(side)),
+      their_ring_(segment_.ring(1 - side)),
+      bytes_free_until_(segment_.ring_size()),
+      single_copy_(ours_, theirs_, peer, !btl.oversubscribed) {}
+
+void Endpoint::close() {
+    ours_.closed.store(true, std::memory_order_release);
+    if (!peer_has_closed()) btl_.door.send(peer, {.kind = Note::Kind::farewell});
+    btl_.remove(*this);
+}
+
+void Endpoint::fail(shunt_btl_cause cause, const std::string& detail) {
+    is_copying_ = false;
+    if (!std::exchange(failed, true)) btl_.host.failed(lane, cause, detail.c_str());
+}
+
+inline void Endpoint::note_use() {
+    was_used = true;
+    if (!is_hot) [[unlikely]] {
+        btl_.heat(*this);
+    }
+}
+
+bool Endpoint::has_room(std::uint64_t ring_end) {
+    slots_free_until_ = theirs_.slots_read.load(std::memory_order_acquire) + slot_count;
+    bytes_free_until_ = theirs_.bytes_read.load(std::memory_order_acquire) + ring_size();
+    wants_room_ = slots_written_ == slots_free_until_ || ring_end > bytes_free_until_;
+    wanted_ring_end_ = ring_end;
+    return !wants_room_;
+}
+
+shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void*) {
+    Slot& slot = ours_.slots[slots_written_ % slot_count];
+    if (header_length + length <= slot_room) {
+        if (slots_written_ == slots_free_until_ && !has_room(0)) return SHUNT_BTL_AGAIN;
+        copy_short(slot.bytes, header, header_length);
+        copy_short(slot.bytes + header_length, payload, length);
+    } else {
+        const Extent extent(bytes_written_, ring_size(), header_length, length);
+        const bool seems_full = slots_written_ == slots_free_until_ || extent.end > bytes_free_until_;
+        if (seems_full && !has_room(extent.end)) return SHUNT_BTL_AGAIN;
+        const std::uint64_t mask = ring_size() - 1;
+        // The slot comes last, since the reader keeps taking its line away.
+        if (length != 0) std::memcpy(our_ring_ + (extent.payload & mask), payload, length);
+        if (header_length > slot_room) std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
+        else copy_short(slot.bytes, header, header_length);
+        bytes_written_ = extent.end;
+    }
+    slot.lengths = static_cast<std::uint32_t>(length << 8 | header_length);
+    slot.stamp.store(++slots_written_, std::memory_order_release);
+    note_use();
+    knock_if_wished(wish_fragments);
+    return SHUNT_BTL_DONE;
+}
+
+int Endpoint::receive() {
+    if (failed) return 0;
+    int fragments = 0;
+    do {
+        const Slot& slot = theirs_.slots[slots_read_ % slot_count];
+        const std::size_t header_length = slot.lengths & 0xff;
+        const std::size_t length = slot.lengths >> 8;
+        if (header_length + length <= slot_room) {
+            btl_.host.received(lane, slot.bytes, header_length, slot.bytes + header_length, length);
+        } else if (header_length <= SHUNT_BTL_MAX_HEADER && length <= ring_size() / 2) {
+            const Extent extent(bytes_read_, ring_size(), header_length, length);
+            const std::uint64_t mask = ring_size() - 1;
+            const std::byte* header = header_length > slot_room ? their_ring_ + (extent.begin & mask) : slot.bytes;
+            btl_.host.received(lane, header, header_length, their_ring_ + (extent.payload & mask), length);
+            ours_.bytes_read.store(bytes_read_ = extent.end, std::memory_order_release);
+        } else {
+            fail(SHUNT_BTL_BROKEN, "its shared memory has been overwritten");
+            return 1;
+        }
+        ++slots_read_;
+    } while (++fragments < most_fragments_per_poll && has_fragment());
+    ours_.slots_read.store(slots_read_, std::memory_order_release);
+    note_use();
+    knock_if_wished(wish_room);
+    return fragments;
+}
+
+shunt_btl_result Endpoint::expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure) {
+    if (!btl_.single_copy) return SHUNT_BTL_DECLINED;
+    key = {{reinterpret_cast<std::uintptr_t>(data), length}};
+    exposure = nullptr;
+    ++exposures_;
+    is_copying_ = !failed;
+    note_use();
+    return SHUNT_BTL_DONE;
+}
+
+void Endpoint::withdraw(void*) {
+    --exposures_;
+}
+
+shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset, void* token) {
+    if (!btl_.single_copy || offset > key.words[1] || length > key.words[1] - offset || !single_copy_.is_permitted()) {
+        return SHUNT_BTL_DECLINED;
+    }
+    if (failed || !single_copy_.start_read(destination, key.words[0] + offset, length, token)) return SHUNT_BTL_AGAIN;
+    is_copying_ = true;
+    note_use();
+    return SHUNT_BTL_PENDING;
+}
+
+int Endpoint::copy() {
+    bool copied = false;
+    int error = single_copy_.read_some(copied);
+    int events = copied ? 1 : 0;
+    while (void* token = error == 0 ? single_copy_.take_finished(error) : nullptr) {
+        btl_.host.completed(lane, token);
+        ++events;
+    }
+    if (error != 0) {
+        fail(SHUNT_BTL_BROKEN, error == ESRCH ? "the process is gone"
+                                              : "cannot copy a message between the two processes: " + error_text(error) +
+                                                    ". If both buffers are valid, use --mca btl_sm_single_copy 0");
+        return 1;
+    }
+    if (events == 0 && exposures_ != 0 && single_copy_.help()) {
+        knock_if_wished(wish_room);
+        ++events;
+    }
+    is_copying_ = exposures_ != 0 || single_copy_.is_reading();
+    return events;
+}
+
+bool Endpoint::wish_for_knock() {
+    const std::uint32_t wishes = wish_fragments | (wants_room_ || single_copy_.is_reading() ? wish_room : 0U);
+    if (ours_.wishes.load(std::memory_order_relaxed) == wishes) return false;
+    ours_.wishes.store(wishes);
+    return true;
+}
+
+bool Endpoint::has_work() {
+    return has_fragment() || (wants_room_ && has_room(wanted_ring_end_)) || single_copy_.has_work();
+}
+
+void Endpoint::knock() {
+    if (theirs_.wishes.exchange(0) == 0) return;
+    knock_owed_ = true;
+    btl_.knocks_owed |= retry_knock();
+}
+
+bool Endpoint::retry_knock() {
+    if (knock_owed_) knock_owed_ = btl_.door.send(peer, {.kind = Note::Kind::knock}) == EAGAIN;
+    return knock_owed_;
+}
+
+} // namespace shunt::btl::sm

@@ -1,0 +1,209 @@
+// One connection: writing, reading, and telling a dead link from a busy peer.
+#include <linux/tcp.h>
+#include <sys/epoll.h>
+
+#include <cstring>
+#include <utility>
+
+#include "framework/text.hpp"
+#include "mca/btl/tcp/tcp.hpp"
+
+namespace shunt::btl::tcp {
+namespace {
+
+// Up to here, one buffer and send() are quicker than two and sendmsg().
+constexpr std::size_t longest_gathered_payload = 2048;
+constexpr int most_reads_per_turn = 16;
+// Of a closed window. The peer's kernel limits its rate of answers, so one or two mean nothing.
+constexpr unsigned most_unanswered_probes = 3;
+
+bool would_block(int error) {
+    return error == EAGAIN || error == EINTR;
+}
+
+} // namespace
+
+Endpoint::Endpoint(Tcp& btl, const Module& on, Descriptor socket, bool is_connecting)
+    : Watched{Sort::endpoint},
+      module(on),
+      btl_(btl),
+      socket_(std::move(socket)),
+      state_(is_connecting ? State::connecting : State::open),
+      reassembler_(btl.host, {btl.read_buffer.get(), Tcp::read_buffer_size}, btl.max_payload) {}
+
+// A reset, not a lingering close: unsent bytes have been or will be sent on another lane, and must not crowd this one
+// when it comes back. It also leaves no port in TIME_WAIT.
+void Endpoint::close() {
+    const linger at_once{1, 0};
+    setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    btl_.watch(EPOLL_CTL_DEL, socket_.get(), *this, 0); // a forked child may keep the socket open
+    if (backed_up_) --btl_.backed_up;
+    btl_.remove(*this);
+}
+
+void Endpoint::fail(shunt_btl_cause cause, std::string detail) {
+    if (state_ == State::failing || state_ == State::failed) return;
+    state_ = State::failing;
+    cause_ = cause;
+    detail_ = std::move(detail);
+    btl_.has_failures = true;
+    btl_.watch(EPOLL_CTL_DEL, socket_.get(), *this, 0);
+}
+
+void Endpoint::fail_with(int error) {
+    fail(error == ECONNREFUSED && state_ == State::connecting ? SHUNT_BTL_REFUSED : SHUNT_BTL_BROKEN,
+         lower_case(error_text(error == EPIPE ? ECONNRESET : error)));
+}
+
+int Endpoint::tell_failure() {
+    if (state_ != State::failing) return 0;
+    state_ = State::failed;
+    btl_.host.failed(lane, cause_, detail_.c_str());
+    return 1;
+}
+
+// Returns how much the socket took.
+ssize_t Endpoint::write(iovec* parts, std::size_t count) {
+    const msghdr message{.msg_iov = parts, .msg_iovlen = count};
+    const ssize_t written = count == 1 ? ::send(socket_.get(), parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
+                                       : sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+    has_unacknowledged_ = true;
+    if (written >= 0) return written;
+    if (!would_block(errno)) fail_with(errno);
+    return 0;
+}
+
+shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void* token) {
+    if (backed_up_ || state_ != State::open) return SHUNT_BTL_AGAIN;
+    std::byte front[longest_head + longest_gathered_payload];
+    const Prefix prefix{.header_length = static_cast<std::uint16_t>(header_length), .length = static_cast<std::uint32_t>(length)};
+    std::memcpy(front, &prefix, sizeof prefix);
+    std::memcpy(front + sizeof prefix, header, header_length);
+    std::size_t front_length = sizeof prefix + header_length;
+    std::span back(static_cast<const std::byte*>(payload), length);
+    if (length != 0 && length <= longest_gathered_payload) {
+        std::memcpy(front + front_length, payload, length);
+        front_length += length;
+        back = {};
+    }
+
+    iovec parts[] = {{front, front_length}, {const_cast<std::byte*>(back.data()), back.size()}};
+    const auto written = static_cast<std::size_t>(write(parts, back.empty() ? 1 : 2));
+    btl_.note_traffic(*this);
+    if (written == front_length + back.size()) return SHUNT_BTL_DONE;
+    if (state_ != State::open) return SHUNT_BTL_AGAIN;
+    watch_for_room(true);
+    if (written == 0) return SHUNT_BTL_AGAIN;
+
+    copied_.assign(front + std::min(written, front_length), front + front_length);
+    back = back.subspan(written - std::min(written, front_length));
+    if (!token || back.empty()) {
+        copied_.insert(copied_.end(), back.begin(), back.end());
+        return SHUNT_BTL_DONE;
+    }
+    borrowed_ = back;
+    token_ = token;
+    return SHUNT_BTL_PENDING;
+}
+
+int Endpoint::write_backlog() {
+    const std::size_t copied_left = copied_.size() - copied_written_;
+    if (copied_left + borrowed_.size() != 0) {
+        iovec parts[] = {{copied_.data() + copied_written_, copied_left}, {const_cast<std::byte*>(borrowed_.data()), borrowed_.size()}};
+        const auto written = static_cast<std::size_t>(write(parts, 2));
+        copied_written_ += std::min(written, copied_left);
+        borrowed_ = borrowed_.subspan(written - std::min(written, copied_left));
+        if (copied_written_ < copied_.size() || !borrowed_.empty()) return written != 0 ? 1 : 0;
+    }
+    copied_.clear();
+    copied_written_ = 0;
+    watch_for_room(false);
+    if (token_) btl_.host.completed(lane, std::exchange(token_, nullptr));
+    return 1;
+}
+
+void Endpoint::watch_for_room(bool wanted) {
+    backed_up_ = wanted;
+    btl_.backed_up += wanted ? 1 : -1;
+    if (!btl_.watch(EPOLL_CTL_MOD, socket_.get(), *this, EPOLLIN | (wanted ? EPOLLOUT : 0U))) fail_with(errno);
+}
+
+int Endpoint::handle(std::uint32_t events) {
+    if (state_ == State::connecting) return finish_connecting();
+    const int wrote = (events & EPOLLOUT) != 0 && backed_up_ && is_open() ? write_backlog() : 0;
+    return (events & ~EPOLLOUT) != 0 ? wrote + receive() : wrote;
+}
+
+int Endpoint::finish_connecting() {
+    int error = 0;
+    socklen_t length = sizeof error;
+    if (getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &length) != 0) error = errno;
+    if (error == 0 && !btl_.watch(EPOLL_CTL_MOD, socket_.get(), *this, EPOLLIN)) error = errno;
+    if (error != 0) {
+        fail_with(error);
+        return 1;
+    }
+    state_ = State::open;
+    waiting_since_ = never;
+    btl_.host.connected(lane);
+    return 1;
+}
+
+int Endpoint::receive() {
+    int reads = 0;
+    while (is_open() && reads < most_reads_per_turn) {
+        std::array<iovec, 2> parts = reassembler_.next_read();
+        msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+        const ssize_t count = parts[0].iov_len == 0 ? recv(socket_.get(), parts[1].iov_base, parts[1].iov_len, 0)
+                                                    : recvmsg(socket_.get(), &message, 0);
+        if (count < 0 && would_block(errno)) break;
+        ++reads;
+        if (count < 0) fail_with(errno);
+        else if (count == 0) fail(SHUNT_BTL_BROKEN, "closed by the peer");
+        else if (!reassembler_.consume(lane, static_cast<std::size_t>(count))) fail(SHUNT_BTL_BROKEN, "the other end does not speak Shunt's protocol");
+        else if (static_cast<std::size_t>(count) < parts[0].iov_len + parts[1].iov_len) break;
+    }
+    if (reads != 0) btl_.note_traffic(*this);
+    return reads;
+}
+
+bool Endpoint::check(Nanos now) {
+    if (state_ == State::connecting) {
+        waiting_since_ = std::min(waiting_since_, now);
+        if (now - waiting_since_ > btl_.connect_timeout) fail(SHUNT_BTL_BROKEN, "no answer");
+        return true;
+    }
+    if (!is_open() || !has_unacknowledged_) return false;
+    if (has_gone_silent(now)) {
+        fail(SHUNT_BTL_BROKEN, format("nothing acknowledged for %lld ms", static_cast<long long>((now - waiting_since_) / millisecond)));
+    }
+    return has_unacknowledged_;
+}
+
+// The peer's kernel acknowledges whatever its process is doing, until its window closes; and then it answers probes.
+// TCP_USER_TIMEOUT cannot tell those apart from silence, so we read the kernel's own counts.
+bool Endpoint::has_gone_silent(Nanos now) {
+    tcp_info info{};
+    socklen_t length = sizeof info;
+    if (getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return false;
+    if (stays_on_host || (info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0)) {
+        has_unacknowledged_ = false;
+        waiting_since_ = never;
+        return false;
+    }
+    const bool knows_window = length >= offsetof(tcp_info, tcpi_snd_wnd) + sizeof info.tcpi_snd_wnd;
+    const bool awaits_answer = info.tcpi_unacked != 0 && (!knows_window || info.tcpi_snd_wnd != 0);
+    const bool moved = std::exchange(acknowledged_, info.tcpi_bytes_acked) != info.tcpi_bytes_acked;
+    if (moved || waiting_since_ == never || (!awaits_answer && info.tcpi_probes == 0)) waiting_since_ = now;
+
+    const Nanos patience = btl_.silence_timeout + (2 * Nanos{info.tcpi_rtt} + 2 * Nanos{info.tcpi_rttvar}) * microsecond;
+    return (awaits_answer || info.tcpi_probes >= most_unanswered_probes) && now - waiting_since_ > patience &&
+           info.tcpi_last_ack_recv * millisecond > patience;
+}
+
+void Endpoint::shrink() {
+    reassembler_.shrink();
+    if (!backed_up_) copied_.shrink_to_fit();
+}
+
+} // namespace shunt::btl::tcp

@@ -1,0 +1,176 @@
+// The tcp BTL: a module for each network interface.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "framework/clock.hpp"
+#include "framework/descriptor.hpp"
+#include "mca/btl/adapter.hpp"
+#include "mca/btl/tcp/framing.hpp"
+#include "mca/btl/tcp/interfaces.hpp"
+
+namespace shunt::btl::tcp {
+
+class Tcp;
+
+// What an epoll event points to.
+struct Watched {
+    enum class Sort { endpoint, listener, link_news } sort;
+};
+
+// A module's address, as peers get it.
+struct Address {
+    std::uint64_t network_namespace; // on one host, processes with the same one share a loopback interface
+    struct {
+        std::uint8_t is_set, prefix;
+        std::uint16_t port;
+        std::array<std::uint8_t, 16> bytes;
+    } sockets[families.size()];
+    std::uint64_t is_loopback;
+};
+
+struct Module;
+
+struct Listener : Watched {
+    Module* module = nullptr;
+    IpAddress ip;
+    std::uint16_t port = 0;
+    Descriptor socket;
+    bool paused = false; // for want of descriptors
+};
+
+struct Module : shunt_btl_module {
+    std::string name;
+    bool is_loopback = false;
+    bool has_link = false;
+    std::array<Listener, families.size()> listeners;
+};
+
+class Endpoint : public Watched {
+public:
+    Endpoint(Tcp& btl, const Module& on, Descriptor socket, bool is_connecting);
+
+    void close();
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void* token);
+
+    int descriptor() const { return socket_.get(); }
+    bool is_open() const { return state_ == State::open; }
+    bool is_backed_up() const { return backed_up_; }
+    int handle(std::uint32_t events);
+    int receive();
+    // True while there is something to time.
+    bool check(Nanos now);
+    void shrink();
+
+    // Takes note, from anywhere. tell_failure() then tells the host, from `progress` or `tick`.
+    void fail(shunt_btl_cause cause, std::string detail);
+    void fail_with(int error);
+    int tell_failure();
+
+    const Module& module;
+    shunt_btl_lane* lane = nullptr;
+    bool stays_on_host = false; // and so outlives its interface's link
+
+private:
+    enum class State { connecting, open, failing, failed };
+
+    int finish_connecting();
+    ssize_t write(iovec* parts, std::size_t count);
+    int write_backlog();
+    void watch_for_room(bool wanted);
+    bool has_gone_silent(Nanos now);
+
+    Tcp& btl_;
+    Descriptor socket_;
+    State state_;
+    shunt_btl_cause cause_ = SHUNT_BTL_BROKEN;
+    std::string detail_;
+    Reassembler reassembler_;
+
+    // The rest of a fragment that the socket took only part of: a copy, then the host's own bytes.
+    bool backed_up_ = false;
+    std::vector<std::byte> copied_;
+    std::size_t copied_written_ = 0;
+    std::span<const std::byte> borrowed_;
+    void* token_ = nullptr;
+
+    bool has_unacknowledged_ = false;
+    Nanos waiting_since_ = never; // for a connection, or for the kernel's count of acknowledged bytes to move
+    std::uint64_t acknowledged_ = 0;
+};
+
+class Tcp : public Adapter<Tcp, Endpoint> {
+public:
+    explicit Tcp(const shunt_btl_host& owner);
+
+    // modules.cpp
+    std::size_t write_address(std::uint32_t module, void* out) const;
+    std::uint32_t rate_reach(std::uint32_t module, const shunt_btl_peer& peer) const;
+
+    // tcp.cpp
+    Endpoint* dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane);
+    int poll();
+    bool run_timers(Nanos now);
+    int arm();
+
+    bool watch(int operation, int fd, Watched& watched, std::uint32_t events) const;
+    void note_traffic(Endpoint& endpoint);
+    void remove(Endpoint& endpoint);
+
+    const shunt_btl_host& host;
+    const std::uint32_t max_payload;
+    const Nanos silence_timeout;
+    const Nanos connect_timeout;
+    static constexpr std::size_t read_buffer_size = 96 << 10;
+    const std::unique_ptr<std::byte[]> read_buffer;
+    bool has_failures = false;
+    int backed_up = 0; // endpoints
+
+private:
+    struct Way {
+        std::uint32_t reach = 0;
+        Family family = v4;
+        IpAddress ip;
+        std::uint16_t port = 0;
+        bool stays_on_host = false;
+    };
+
+    // modules.cpp
+    void find_modules();
+    void warn_of_unknown_names(const std::vector<Interface>& interfaces) const;
+    IpAddress choose_address(const Interface& interface, Family family) const;
+    int listen(Listener& listener, const IpAddress& ip);
+    void follow_links();
+    void rescan();
+    Way find_way(const Module& module, const shunt_btl_peer& peer) const;
+
+    // tcp.cpp
+    void tune(int fd, bool stays_on_host) const;
+    Endpoint& add(const Module& module, Descriptor socket, bool is_connecting);
+    int poll_all();
+    int accept(Listener& listener);
+    int read_link_news();
+    int tell_failures();
+
+    InterfaceFilter include_;
+    InterfaceFilter exclude_;
+    std::uint64_t network_namespace_ = 0;
+    std::vector<IpAddress> own_addresses_;
+    Descriptor epoll_;
+    Descriptor link_socket_;
+    Watched link_news_{Watched::Sort::link_news};
+    std::vector<std::unique_ptr<Module>> modules_;
+    std::vector<const shunt_btl_module*> module_pointers_;
+    std::vector<std::unique_ptr<Endpoint>> endpoints_;
+
+    Endpoint* favourite_ = nullptr; // the last to carry anything
+    unsigned favourite_streak_ = 0;
+    unsigned polls_until_epoll_ = 0;
+    Nanos next_shrink_ = 0;
+    Nanos last_rescan_ = 0;
+    bool warned_of_descriptors_ = false;
+};
+
+} // namespace shunt::btl::tcp
