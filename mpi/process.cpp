@@ -38,7 +38,7 @@ constinit bool several_threads = false;
 constinit bool stopped = false;
 constinit int open_sessions = 0;
 constinit pid_t stops_at_exit = 0; // this process, once it has used a session; never a child of fork()
-constinit std::vector<pml::DeviceCounters>* final_counters = nullptr;
+constinit std::vector<bml::DeviceCounters>* final_counters = nullptr;
 
 MPI_Errhandler chosen_initial_errhandler() {
     const std::string name = initial_errhandler_parameter.text();
@@ -163,9 +163,9 @@ void note_session_closed() {
     --open_sessions;
 }
 
-std::vector<pml::DeviceCounters> device_counters() {
+std::vector<bml::DeviceCounters> device_counters() {
     if (process.stack) return process.stack->counters();
-    return final_counters ? *final_counters : std::vector<pml::DeviceCounters>();
+    return final_counters ? *final_counters : std::vector<bml::DeviceCounters>();
 }
 
 Errhandler& initial_errhandler() {

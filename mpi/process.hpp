@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "mca/bml/counters.hpp"
 #include "mca/pml/pml.hpp"
 #include "runtime/job.hpp"
 
 namespace shunt::pml {
 class Stack;
-struct DeviceCounters;
 } // namespace shunt::pml
 
 namespace shunt::mpi {
@@ -43,7 +43,7 @@ int note_session_opened();
 void note_session_closed();
 
 // They can still be read after MPI_Finalize.
-std::vector<pml::DeviceCounters> device_counters();
+std::vector<bml::DeviceCounters> device_counters();
 
 // The handler of errors that occur while there is no MPI_COMM_SELF.
 Errhandler& initial_errhandler();

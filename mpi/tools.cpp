@@ -65,12 +65,12 @@ void add_counters(const std::string& device) {
     static constexpr struct {
         const char* name;
         const char* description;
-        std::uint64_t pml::DeviceCounters::*field;
+        std::uint64_t bml::DeviceCounters::*field;
     } fields[] = {
-        {"bml_bytes_sent", "Bytes sent", &pml::DeviceCounters::bytes_sent},
-        {"bml_bytes_received", "Bytes received", &pml::DeviceCounters::bytes_received},
-        {"bml_failovers", "Lanes lost", &pml::DeviceCounters::failovers},
-        {"bml_failbacks", "Lanes regained", &pml::DeviceCounters::failbacks},
+        {"bml_bytes_sent", "Bytes sent", &bml::DeviceCounters::bytes_sent},
+        {"bml_bytes_received", "Bytes received", &bml::DeviceCounters::bytes_received},
+        {"bml_failovers", "Lanes lost", &bml::DeviceCounters::failovers},
+        {"bml_failbacks", "Lanes regained", &bml::DeviceCounters::failbacks},
     };
     for (const auto& [stem, description, field] : fields) {
         const std::string name = device.empty() ? stem : format("%s:%s", stem, device.c_str());
@@ -127,7 +127,7 @@ void Label::set(std::string_view text) const {
 
 std::uint64_t Counter::value() const {
     std::uint64_t total = 0;
-    for (const pml::DeviceCounters& each : device_counters())
+    for (const bml::DeviceCounters& each : device_counters())
         if (device.empty() || each.name == device) total += each.*field;
     return total;
 }
@@ -161,7 +161,7 @@ void finalize_tools() {
 
 const Catalogue& tools() {
     require_tools();
-    for (const pml::DeviceCounters& device : device_counters()) add_counters(device.name);
+    for (const bml::DeviceCounters& device : device_counters()) add_counters(device.name);
     return *catalogue;
 }
 

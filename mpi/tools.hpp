@@ -23,7 +23,7 @@ struct Counter {
     std::string name;
     std::string description;
     std::string device; // empty for the total over all
-    std::uint64_t pml::DeviceCounters::*field;
+    std::uint64_t bml::DeviceCounters::*field;
 
     std::uint64_t value() const;
 };

@@ -30,7 +30,8 @@ std::mutex wakeup_mutex;
 
 Descriptor make_wakeup() {
     Descriptor wakeup(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
-    if (!wakeup) throw Error(Status::no_resources, "cannot create an eventfd: " + error_text(errno) + "; raise ulimit -n");
+    if (!wakeup)
+        throw Error(Status::no_resources, "cannot create an eventfd: " + error_text(errno) + "; raise ulimit -n");
     return wakeup;
 }
 
@@ -140,7 +141,8 @@ void Engine::idle(Patience& patience) {
     }
 
     const Nanos idle_for = now - patience.idle_since;
-    if (!patience.spins || idle_for > (settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep)) {
+    if (!patience.spins ||
+        idle_for > (settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep)) {
         sleep(until_report);
         patience.idle_rounds = std::max(stride, 2 * stride - 1); // back to sleep unless the next round finds work
     } else if (settings_.oversubscribed || idle_for > spin_time) {

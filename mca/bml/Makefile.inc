@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	mca/bml/bml.hpp \
+	mca/bml/counters.hpp \
 	mca/bml/r2/card.cpp \
 	mca/bml/r2/card.hpp \
 	mca/bml/r2/frames.hpp \

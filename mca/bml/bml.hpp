@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "framework/clock.hpp"
+#include "mca/bml/counters.hpp"
 #include "mca/btl/btl.h"
 
 namespace shunt::bml {
@@ -51,15 +52,6 @@ protected:
     ~Client() = default;
 };
 
-// Totals over all peers for one device, such as "tcp:eth0".
-struct DeviceCounters {
-    std::string name;
-    std::uint64_t bytes_sent = 0;
-    std::uint64_t bytes_received = 0;
-    std::uint64_t failovers = 0; // lanes lost
-    std::uint64_t failbacks = 0; // lanes regained
-};
-
 class Bml {
 public:
     virtual ~Bml() = default;
@@ -72,7 +64,8 @@ public:
     virtual void want_lane(int peer) = 0;
     virtual void want_all_lanes(int peer) = 0;
 
-    // While the client waits for a peer it calls this once per keepalive_interval(), so that silence is put to the test.
+    // While the client waits for a peer it calls this once per keepalive_interval(), so that silence is put to the
+    // test.
     virtual void watch(int peer) = 0;
     virtual Nanos keepalive_interval() const = 0; // 0 if off
 

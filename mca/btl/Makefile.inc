@@ -1,1 +1,32 @@
 pkginclude_HEADERS += mca/btl/btl.h
+
+libsupport_la_SOURCES += mca/btl/adapter.hpp
+plugin_LTLIBRARIES += mca/btl/self/mca_btl_self.la mca/btl/sm/mca_btl_sm.la mca/btl/tcp/mca_btl_tcp.la
+
+mca_btl_self_mca_btl_self_la_SOURCES = mca/btl/self/self.cpp
+mca_btl_self_mca_btl_self_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+
+mca_btl_sm_mca_btl_sm_la_SOURCES = \
+	mca/btl/sm/door.cpp \
+	mca/btl/sm/door.hpp \
+	mca/btl/sm/endpoint.cpp \
+	mca/btl/sm/segment.cpp \
+	mca/btl/sm/segment.hpp \
+	mca/btl/sm/single_copy.cpp \
+	mca/btl/sm/single_copy.hpp \
+	mca/btl/sm/sm.cpp \
+	mca/btl/sm/sm.hpp
+mca_btl_sm_mca_btl_sm_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_sm_mca_btl_sm_la_LIBADD = libsupport.la
+
+mca_btl_tcp_mca_btl_tcp_la_SOURCES = \
+	mca/btl/tcp/endpoint.cpp \
+	mca/btl/tcp/framing.cpp \
+	mca/btl/tcp/framing.hpp \
+	mca/btl/tcp/interfaces.cpp \
+	mca/btl/tcp/interfaces.hpp \
+	mca/btl/tcp/modules.cpp \
+	mca/btl/tcp/tcp.cpp \
+	mca/btl/tcp/tcp.hpp
+mca_btl_tcp_mca_btl_tcp_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_tcp_mca_btl_tcp_la_LIBADD = libsupport.la

@@ -32,7 +32,9 @@ protected:
     Adapter() : shunt_btl{.size = sizeof(shunt_btl), .wait_fd = -1} {
         shunt_btl& table = *this;
         table.destroy = [](shunt_btl* btl) { delete &self(btl); };
-        table.address = [](shunt_btl* btl, std::uint32_t module, void* out) { return self(btl).write_address(module, out); };
+        table.address = [](shunt_btl* btl, std::uint32_t module, void* out) {
+            return self(btl).write_address(module, out);
+        };
         table.reach = [](shunt_btl* btl, std::uint32_t module, const shunt_btl_peer* peer) {
             return self(btl).rate_reach(module, *peer);
         };
@@ -42,16 +44,15 @@ protected:
         table.progress = [](shunt_btl* btl) { return self(btl).poll(); };
         table.close = [](shunt_btl_endpoint* handle) { end(handle).close(); };
         table.send = [](shunt_btl_endpoint* handle, const void* header, std::size_t header_length, const void* payload,
-                        std::size_t length, void* token) {
-            return end(handle).send(header, header_length, payload, length, token);
-        };
-        if constexpr (requires(Btl& btl) { btl.run_timers(0); }) {
+                        std::size_t length,
+                        void* token) { return end(handle).send(header, header_length, payload, length, token); };
+        if constexpr (requires(Btl & btl) { btl.run_timers(0); }) {
             table.tick = [](shunt_btl* btl, std::int64_t now) -> int { return self(btl).run_timers(now); };
         }
-        if constexpr (requires(Btl& btl) { btl.arm(); }) {
+        if constexpr (requires(Btl & btl) { btl.arm(); }) {
             table.prepare_to_sleep = [](shunt_btl* btl) { return self(btl).arm(); };
         }
-        if constexpr (requires(Endpoint& endpoint) { endpoint.withdraw(nullptr); }) offer_remote_read();
+        if constexpr (requires(Endpoint & endpoint) { endpoint.withdraw(nullptr); }) offer_remote_read();
     }
 
 private:
@@ -59,12 +60,12 @@ private:
     static Endpoint& end(shunt_btl_endpoint* handle) { return *reinterpret_cast<Endpoint*>(handle); }
 
     void offer_remote_read() {
-        expose = [](shunt_btl_endpoint* handle, const void* data, std::size_t length, shunt_btl_key* key, void** exposure) {
-            return end(handle).expose(data, length, *key, *exposure);
-        };
+        expose = [](shunt_btl_endpoint* handle, const void* data, std::size_t length, shunt_btl_key* key,
+                    void** exposure) { return end(handle).expose(data, length, *key, *exposure); };
         withdraw = [](shunt_btl_endpoint* handle, void* exposure) { end(handle).withdraw(exposure); };
         read = [](shunt_btl_endpoint* handle, void* destination, std::size_t length, const shunt_btl_key* key,
-                  std::uint64_t offset, void* token) { return end(handle).read(destination, length, *key, offset, token); };
+                  std::uint64_t offset,
+                  void* token) { return end(handle).read(destination, length, *key, offset, token); };
     }
 };
 

@@ -85,7 +85,8 @@ struct shunt_btl_host {
     /* The endpoint, connected or not, is of no more use; `close` will follow. `detail` is for the operator. */
     void (*failed)(shunt_btl_lane*, shunt_btl_cause, const char* detail);
 
-    /* This host's ranks outnumber its cores: a peer may not be running, and each `progress` may be the last for a while. */
+    /* This host's ranks outnumber its cores: a peer may not be running, and each `progress` may be the last for a
+     * while. */
     int32_t oversubscribed;
 };
 

@@ -8,8 +8,9 @@
 namespace shunt::pml {
 namespace {
 
-const Framework btl_framework{"btl", SHUNT_BTL_VERSION, sizeof(shunt_btl_component),
-                              "The transports to use, as a,b, or to leave out, as ^a,b. By default, all that work here"};
+const Framework btl_framework{
+    "btl", SHUNT_BTL_VERSION, sizeof(shunt_btl_component),
+    "The transports to use, as a,b, or to leave out, as ^a,b. By default, all that work here"};
 
 // Shared with the launcher's thread, which may outlive a wait that ends in an exception.
 enum class Fence { waiting, passed, failed };
@@ -40,7 +41,7 @@ Pml& Stack::pml() {
     return *layers_->pml;
 }
 
-std::vector<DeviceCounters> Stack::counters() const {
+std::vector<bml::DeviceCounters> Stack::counters() const {
     return layers_->bml->counters();
 }
 
@@ -57,7 +58,8 @@ void Stack::finish() {
         engine.wake();
     });
     engine.wait_for_outsider([&] { return *fence != Fence::waiting; });
-    if (*fence == Fence::failed) throw Error(Status::failed, "the launcher gave up waiting for the other ranks to finish");
+    if (*fence == Fence::failed)
+        throw Error(Status::failed, "the launcher gave up waiting for the other ranks to finish");
 }
 
 } // namespace shunt::pml

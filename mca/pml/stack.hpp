@@ -3,13 +3,11 @@
 #include <memory>
 #include <vector>
 
-#include "mca/bml/bml.hpp"
+#include "mca/bml/counters.hpp"
 #include "mca/pml/pml.hpp"
 #include "runtime/job.hpp"
 
 namespace shunt::pml {
-
-using DeviceCounters = bml::DeviceCounters;
 
 // The BTLs, the BML and the PML of a running job, driven by the engine. Every call needs the engine's lock.
 class Stack {
@@ -20,7 +18,7 @@ public:
     ~Stack();
 
     Pml& pml();
-    std::vector<DeviceCounters> counters() const;
+    std::vector<bml::DeviceCounters> counters() const;
 
     // Returns once everything sent has arrived, and every other rank can say the same. Collective. Throws Error.
     void finish();

@@ -73,8 +73,8 @@ void Journal::would_not_connect(const Path& path) {
 void Journal::lost(const Path& path, const Path* replacement) {
     record("lost", path.peer, &path, path.cause, replacement);
     if (!replacement) return; // the line about the outage says it all
-    say("lost " + path.name(), "lost " + path.name() + " to " + name_of(path.peer) + " (" + path.cause + "); now using " +
-                                   replacement->name() + (replacement == &path ? " again" : ""));
+    say("lost " + path.name(), "lost " + path.name() + " to " + name_of(path.peer) + " (" + path.cause +
+                                   "); now using " + replacement->name() + (replacement == &path ? " again" : ""));
 }
 
 void Journal::restored(const Path& path, Nanos down_for) {
@@ -91,8 +91,8 @@ void Journal::outage(int peer, const std::string& rails) {
 
 void Journal::resumed(const Path& path, Nanos down_for) {
     record("resumed", path.peer, &path, {}, &path);
-    say("resumed", format("resumed with %s after %.1f s; now using %s", name_of(path.peer).c_str(), to_seconds(down_for),
-                          path.name().c_str()));
+    say("resumed", format("resumed with %s after %.1f s; now using %s", name_of(path.peer).c_str(),
+                          to_seconds(down_for), path.name().c_str()));
 }
 
 void Journal::unreachable(int peer, const std::string& rails) {
@@ -101,8 +101,9 @@ void Journal::unreachable(int peer, const std::string& rails) {
 }
 
 void Journal::unanswered(const Path& path, Nanos waited) {
-    say("unanswered", format("%s has taken a connection over %s but not answered in %.0f s. Is it stopped? Still waiting",
-                             name_of(path.peer).c_str(), path.name().c_str(), to_seconds(waited)));
+    say("unanswered",
+        format("%s has taken a connection over %s but not answered in %.0f s. Is it stopped? Still waiting",
+               name_of(path.peer).c_str(), path.name().c_str(), to_seconds(waited)));
 }
 
 void Journal::say(const std::string& topic_name, std::string line) {
@@ -134,9 +135,9 @@ void Journal::record(const char* event, int peer, const Path* path, const std::s
     if (!log_) return;
     timespec time{}; // printed in two parts, since %f would follow the application's locale
     clock_gettime(CLOCK_REALTIME, &time);
-    std::string line = format(R"({"time":%lld.%06ld,"rank":%d,"host":%s,"peer":%d,"event":"%s")",
-                              static_cast<long long>(time.tv_sec), time.tv_nsec / 1000, job_.identity().rank,
-                              json_string(job_.identity().host).c_str(), peer, event);
+    std::string line =
+        format(R"({"time":%lld.%06ld,"rank":%d,"host":%s,"peer":%d,"event":"%s")", static_cast<long long>(time.tv_sec),
+               time.tv_nsec / 1000, job_.identity().rank, json_string(job_.identity().host).c_str(), peer, event);
     if (path) line += R"(,"lane":)" + json_string(path->name());
     if (!cause.empty()) line += R"(,"cause":)" + json_string(cause);
     if (replacement) line += R"(,"using":)" + json_string(replacement->name());

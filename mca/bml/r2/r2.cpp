@@ -54,7 +54,8 @@ public:
         std::vector<Outage> found;
         if (!outages_possible_) return found;
         for (const auto& [peer, route] : routes_) {
-            if (const Nanos since = route->outage_since(); since != never) found.push_back({peer, since, route->is_hopeless()});
+            if (const Nanos since = route->outage_since(); since != never)
+                found.push_back({peer, since, route->is_hopeless()});
         }
         outages_possible_ = !found.empty();
         return found;
@@ -100,7 +101,8 @@ public:
         const bool btl_timer_running = tick(now);
         if (settle() != 0) return 0;
         const Nanos wake_at = std::min(next_timer_, btl_timer_running ? next_tick_ : never);
-        return std::min(switchboard_.transports().prepare_to_sleep(descriptors), wake_at == never ? never : wake_at - now);
+        return std::min(switchboard_.transports().prepare_to_sleep(descriptors),
+                        wake_at == never ? never : wake_at - now);
     }
 
     void woke() override {
@@ -126,7 +128,8 @@ private:
         if (peer == job_.identity().rank) return add_route(peer, switchboard_.transports().card());
         if (std::optional<Card> card = Card::decode(job_.lookup(peer))) return add_route(peer, std::move(*card));
         throw Error(Status::failed, format("%s runs another version of Shunt, or has another byte order. Use the same "
-                                           "build on every host", journal_.name_of(peer).c_str()));
+                                           "build on every host",
+                                           journal_.name_of(peer).c_str()));
     }
 
     std::vector<const Path*> used_paths() const {
@@ -173,8 +176,10 @@ private:
         if (now >= next_timer_) {
             next_timer_ = journal_.print_due(now);
             for (const auto& [peer, route] : routes_) {
-                if (route->next_advance <= now) stir(*route);
-                else next_timer_ = std::min(next_timer_, route->next_advance);
+                if (route->next_advance <= now)
+                    stir(*route);
+                else
+                    next_timer_ = std::min(next_timer_, route->next_advance);
             }
         }
         next_timer_ = std::min(next_timer_, switchboard_.expire_visitors(now));

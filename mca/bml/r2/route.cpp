@@ -76,8 +76,10 @@ Nanos Route::seek_any_lane(Nanos now) {
     Nanos next = never;
     for (const auto& path : paths_) {
         if (path->banned || path->connection) continue;
-        if (now >= path->next_redial) dial(*path);
-        else next = std::min(next, path->next_redial);
+        if (now >= path->next_redial)
+            dial(*path);
+        else
+            next = std::min(next, path->next_redial);
     }
     return next;
 }
@@ -133,8 +135,10 @@ Nanos Route::tend_handshakes(Nanos now) {
     for (const auto& path : paths_) {
         if (path->rival && !path->rival->doomed) {
             const Nanos deadline = path->rival->since + rival_patience;
-            if (!path->connection || (now >= deadline && !path->cannot_fail)) adopt(*path, *path->rival);
-            else if (!path->cannot_fail) next = std::min(next, deadline);
+            if (!path->connection || (now >= deadline && !path->cannot_fail))
+                adopt(*path, *path->rival);
+            else if (!path->cannot_fail)
+                next = std::min(next, deadline);
         }
         if (!has_role(*path, Role::greeting)) continue;
         Connection& connection = *path->connection;
@@ -188,8 +192,9 @@ Nanos Route::refusals_since() const {
 }
 
 void Route::abort_for_dead_peer(const std::string& evidence) {
-    const std::string reason = around_.journal.name_of(peer_) + (ever_up_ ? " has died (" : " has died or is behind a firewall (") +
-                               evidence + "). Ending the job";
+    const std::string reason = around_.journal.name_of(peer_) +
+                               (ever_up_ ? " has died (" : " has died or is behind a firewall (") + evidence +
+                               "). Ending the job";
     around_.settings.tell_user(reason);
     around_.job.abort(1, reason);
 }
@@ -208,8 +213,10 @@ std::string Route::give_up() {
     }
     const std::string peer = around_.journal.name_of(peer_);
     if (is_hopeless()) {
-        return format("%s cannot be reached: %s. Check the btl parameter and each transport's if_include and "
-                      "if_exclude; --mca btl_base_verbose 1 says more", peer.c_str(), rails.c_str());
+        return format(
+            "%s cannot be reached: %s. Check the btl parameter and each transport's if_include and "
+            "if_exclude; --mca btl_base_verbose 1 says more",
+            peer.c_str(), rails.c_str());
     }
     return format("no lane to %s for %.0f s: %s. Repair a rail, or raise pml_ob1_outage_timeout", peer.c_str(),
                   to_seconds(around_.settings.now() - laneless_since_), rails.c_str());

@@ -31,7 +31,8 @@ void Route::plan() {
             if (transports.card().modules[local].address.empty() || peer.address_length == 0) awaits_address_ = true;
             if (peer.address_length == 0) {
                 highest_unknown = std::max(highest_unknown, module.traits->exclusivity);
-            } else if (const std::uint32_t reach = module.transport->btl->reach(module.transport->btl, module.index, &peer)) {
+            } else if (const std::uint32_t reach =
+                           module.transport->btl->reach(module.transport->btl, module.index, &peer)) {
                 pairings.push_back({reach, static_cast<std::uint16_t>(local), static_cast<std::uint16_t>(remote)});
             }
         }

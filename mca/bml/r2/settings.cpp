@@ -7,11 +7,13 @@
 namespace shunt::bml::r2 {
 namespace {
 
-const shunt_component description{1, sizeof description, "bml", "r2", "Chooses, opens and watches the lanes to each peer"};
+const shunt_component description{1, sizeof description, "bml", "r2",
+                                  "Chooses, opens and watches the lanes to each peer"};
 const BuiltinComponent component{description};
 
-const Parameter keepalive_interval{{"bml_r2_keepalive_interval", SHUNT_PARAMETER_SECONDS, "1",
-                                    "How often a rank that waits for a silent peer tests the lanes to it; 0 for never"}};
+const Parameter keepalive_interval{
+    {"bml_r2_keepalive_interval", SHUNT_PARAMETER_SECONDS, "1",
+     "How often a rank that waits for a silent peer tests the lanes to it; 0 for never"}};
 const Parameter max_holdoff{{"bml_r2_max_holdoff", SHUNT_PARAMETER_SECONDS, "30",
                              "The longest that a flapping lane is kept out of use while another lane works"}};
 const Parameter dead_peer_timeout{
@@ -21,8 +23,8 @@ const Parameter verbosity{{"btl_base_verbose", SHUNT_PARAMETER_INTEGER, "0",
                            "From 1, say which transports and lanes are opened, and why others are not"}};
 const Parameter report_at_end{{"bml_report", SHUNT_PARAMETER_BOOLEAN, "false",
                                "At the end, print the lanes used, with their bytes, failovers and time down"}};
-const Parameter event_log{{"bml_event_log", SHUNT_PARAMETER_TEXT, "",
-                           "A file to which every rank appends its lane events, as JSON Lines"}};
+const Parameter event_log{
+    {"bml_event_log", SHUNT_PARAMETER_TEXT, "", "A file to which every rank appends its lane events, as JSON Lines"}};
 
 } // namespace
 

@@ -83,7 +83,8 @@ void Switchboard::hear(Connection& connection, const void* header, std::size_t h
                        std::size_t length) {
     Frame frame{};
     if (header_length == sizeof frame) std::memcpy(&frame, header, sizeof frame);
-    if (header_length != sizeof frame || frame.version != protocol_version || frame.secret != transports_.card().secret) {
+    if (header_length != sizeof frame || frame.version != protocol_version ||
+        frame.secret != transports_.card().secret) {
         return doom(connection, "the other end is not a process of this job");
     }
     listener_.heard(connection, frame, {static_cast<const char*>(payload), length});
@@ -152,8 +153,9 @@ int Switchboard::settle() {
 int Switchboard::drain_outbox(Connection& connection) {
     shunt_btl* btl = connection.transport->btl;
     auto next = connection.outbox.begin();
-    while (next != connection.outbox.end() && btl->send(connection.endpoint, &next->frame, sizeof(Frame), next->payload.data(),
-                                                        next->payload.size(), nullptr) != SHUNT_BTL_AGAIN) {
+    while (next != connection.outbox.end() &&
+           btl->send(connection.endpoint, &next->frame, sizeof(Frame), next->payload.data(), next->payload.size(),
+                     nullptr) != SHUNT_BTL_AGAIN) {
         ++next;
     }
     const auto sent = static_cast<int>(next - connection.outbox.begin());

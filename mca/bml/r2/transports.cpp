@@ -83,7 +83,8 @@ const char* flaw_of(const shunt_btl& btl) {
 
 Transports::Transports(const std::vector<Framework::Selected>& selected, Job& job, const Settings& settings,
                        Switchboard& switchboard) {
-    for (const Framework::Selected& one : selected) open(one, make_host(one.component->name, job, settings, switchboard));
+    for (const Framework::Selected& one : selected)
+        open(one, make_host(one.component->name, job, settings, switchboard));
     std::stable_sort(modules_.begin(), modules_.end(),
                      [](const Module& a, const Module& b) { return a.traits->exclusivity > b.traits->exclusivity; });
     if (getrandom(card_.secret.data(), sizeof card_.secret, 0) != sizeof card_.secret) {
@@ -125,7 +126,8 @@ bool Transports::refresh_card() {
         char address[SHUNT_BTL_MAX_ADDRESS];
         shunt_btl* btl = module.transport->btl;
         const std::size_t length = std::min(btl->address(btl, module.index, address), sizeof address);
-        current.push_back({module.transport->name, {address, length}, module.traits->preference, module.traits->max_payload});
+        current.push_back(
+            {module.transport->name, {address, length}, module.traits->preference, module.traits->max_payload});
     }
     if (current == card_.modules && card_.edition != 0) return false;
     card_.modules = std::move(current);
@@ -147,7 +149,8 @@ void Transports::answer_callers() {
         const int fd = transport->btl->wait_fd;
         if (transport->endpoints == 0 && fd >= 0) idle_descriptors_.push_back({fd, POLLIN, 0});
     }
-    if (!idle_descriptors_.empty() && ::poll(idle_descriptors_.data(), idle_descriptors_.size(), 0) > 0) progress_idle();
+    if (!idle_descriptors_.empty() && ::poll(idle_descriptors_.data(), idle_descriptors_.size(), 0) > 0)
+        progress_idle();
 }
 
 void Transports::progress_idle() {
@@ -171,7 +174,8 @@ Nanos Transports::prepare_to_sleep(std::vector<pollfd>& descriptors) {
         shunt_btl* btl = transport->btl;
         if (btl->wait_fd >= 0) descriptors.push_back({btl->wait_fd, POLLIN, 0});
         if (SHUNT_BTL_HAS(btl, prepare_to_sleep)) {
-            if (const int limit = btl->prepare_to_sleep(btl); limit >= 0) longest = std::min(longest, limit * millisecond);
+            if (const int limit = btl->prepare_to_sleep(btl); limit >= 0)
+                longest = std::min(longest, limit * millisecond);
         } else if (btl->wait_fd < 0) {
             longest = std::min(longest, blind_poll_interval);
         }

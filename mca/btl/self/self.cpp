@@ -28,7 +28,8 @@ struct Endpoint {
     };
 
     void close();
-    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void*);
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                          void*);
 
     static shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure) {
         key = {{reinterpret_cast<std::uintptr_t>(data), length}};
@@ -36,7 +37,8 @@ struct Endpoint {
         return SHUNT_BTL_DONE;
     }
     static void withdraw(void*) {}
-    static shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset, void*) {
+    static shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
+                                 void*) {
         if (offset > key.words[1] || length > key.words[1] - offset) return SHUNT_BTL_DECLINED;
         std::memmove(destination, reinterpret_cast<const std::byte*>(key.words[0]) + offset, length);
         return SHUNT_BTL_DONE;
@@ -94,8 +96,10 @@ public:
 private:
     void attend(Endpoint& endpoint) {
         if (std::exchange(endpoint.is_new, false)) {
-            if (endpoint.lane) host_.connected(endpoint.lane);
-            else endpoint.lane = host_.accepted(&host_, handle_of(&endpoint));
+            if (endpoint.lane)
+                host_.connected(endpoint.lane);
+            else
+                endpoint.lane = host_.accepted(&host_, handle_of(&endpoint));
         }
         for (std::size_t at = 0; at < endpoint.inbox.size();) {
             Endpoint::Lengths lengths{};
@@ -122,7 +126,8 @@ void Endpoint::close() {
     btl.remove(*this);
 }
 
-shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void*) {
+shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                                void*) {
     if (!other || other->inbox.size() > longest_queue) return SHUNT_BTL_AGAIN;
     const Lengths lengths{static_cast<std::uint32_t>(header_length), static_cast<std::uint32_t>(length)};
     other->append(&lengths, sizeof lengths);
@@ -133,8 +138,10 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
 }
 
 const shunt_parameter parameters[] = {
-    {"btl_self_exclusivity", SHUNT_PARAMETER_INTEGER, "65536", "Of the transports that reach a peer, the highest is used", 0, INT32_MAX},
-    {"btl_self_eager_limit", SHUNT_PARAMETER_INTEGER, "16k", "Longer messages wait for their receive, and are copied once", 0, 16 << 20},
+    {"btl_self_exclusivity", SHUNT_PARAMETER_INTEGER, "65536",
+     "Of the transports that reach a peer, the highest is used", 0, INT32_MAX},
+    {"btl_self_eager_limit", SHUNT_PARAMETER_INTEGER, "16k",
+     "Longer messages wait for their receive, and are copied once", 0, 16 << 20},
 };
 
 const shunt_btl_component component{{SHUNT_BTL_VERSION, sizeof component, "btl", "self", "A rank's messages to itself",

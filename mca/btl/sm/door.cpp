@@ -20,7 +20,8 @@ struct SocketName {
     socklen_t length;
 
     explicit SocketName(const Address& address) {
-        const int used = std::snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "shunt-sm-%016" PRIx64, address.name);
+        const int used =
+            std::snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "shunt-sm-%016" PRIx64, address.name);
         length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + used);
     }
     const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }

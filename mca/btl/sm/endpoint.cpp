@@ -32,12 +32,18 @@ inline void copy_short(std::byte* to, const void* source, std::size_t length) {
         std::memcpy(to, from, width);
         std::memcpy(to + length - width, from + length - width, width);
     };
-    if (length > 32) both_ends.operator()<32>();
-    else if (length >= 16) both_ends.operator()<16>();
-    else if (length >= 8) both_ends.operator()<8>();
-    else if (length >= 4) both_ends.operator()<4>();
-    else if (length >= 2) both_ends.operator()<2>();
-    else if (length == 1) *to = *from;
+    if (length > 32)
+        both_ends.operator()<32>();
+    else if (length >= 16)
+        both_ends.operator()<16>();
+    else if (length >= 8)
+        both_ends.operator()<8>();
+    else if (length >= 4)
+        both_ends.operator()<4>();
+    else if (length >= 2)
+        both_ends.operator()<2>();
+    else if (length == 1)
+        *to = *from;
 }
 
 } // namespace
@@ -79,7 +85,8 @@ bool Endpoint::has_room(std::uint64_t ring_end) {
     return !wants_room_;
 }
 
-shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void*) {
+shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                                void*) {
     Slot& slot = ours_.slots[slots_written_ % slot_count];
     if (header_length + length <= slot_room) {
         if (slots_written_ == slots_free_until_ && !has_room(0)) return SHUNT_BTL_AGAIN;
@@ -92,8 +99,10 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
         const std::uint64_t mask = ring_size() - 1;
         // The slot comes last, since the reader keeps taking its line away.
         if (length != 0) std::memcpy(our_ring_ + (extent.payload & mask), payload, length);
-        if (header_length > slot_room) std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
-        else copy_short(slot.bytes, header, header_length);
+        if (header_length > slot_room)
+            std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
+        else
+            copy_short(slot.bytes, header, header_length);
         bytes_written_ = extent.end;
     }
     slot.lengths = static_cast<std::uint32_t>(length << 8 | header_length);
@@ -144,7 +153,8 @@ void Endpoint::withdraw(void*) {
     --exposures_;
 }
 
-shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset, void* token) {
+shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
+                                void* token) {
     if (!btl_.single_copy || offset > key.words[1] || length > key.words[1] - offset || !single_copy_.is_permitted()) {
         return SHUNT_BTL_DECLINED;
     }
@@ -163,9 +173,10 @@ int Endpoint::copy() {
         ++events;
     }
     if (error != 0) {
-        fail(SHUNT_BTL_BROKEN, error == ESRCH ? "the process is gone"
-                                              : "cannot copy a message between the two processes: " + error_text(error) +
-                                                    ". If both buffers are valid, use --mca btl_sm_single_copy 0");
+        fail(SHUNT_BTL_BROKEN, error == ESRCH
+                                   ? "the process is gone"
+                                   : "cannot copy a message between the two processes: " + error_text(error) +
+                                         ". If both buffers are valid, use --mca btl_sm_single_copy 0");
         return 1;
     }
     if (events == 0 && exposures_ != 0 && single_copy_.help()) {

@@ -50,7 +50,8 @@ int SingleCopy::transfer(bool writing, std::uint64_t local, std::uint64_t remote
     for (std::uint64_t done = 0; done < length;) {
         const iovec here{reinterpret_cast<void*>(local + done), length - done};
         const iovec there{reinterpret_cast<void*>(remote + done), length - done};
-        const ssize_t moved = (writing ? process_vm_writev : process_vm_readv)(static_cast<pid_t>(peer_.pid), &here, 1, &there, 1, 0);
+        const ssize_t moved =
+            (writing ? process_vm_writev : process_vm_readv)(static_cast<pid_t>(peer_.pid), &here, 1, &there, 1, 0);
         if (moved <= 0) return moved < 0 ? errno : EFAULT;
         done += static_cast<std::uint64_t>(moved);
     }
@@ -84,7 +85,8 @@ int SingleCopy::read_some(bool& copied) {
         const auto index = claim_chunk(copy, From::front);
         if (!index) continue;
         const std::uint64_t at = *index * copy.chunk;
-        const int error = transfer(false, copy.destination + at, copy.source + at, std::min(copy.chunk, copy.length - at));
+        const int error =
+            transfer(false, copy.destination + at, copy.source + at, std::min(copy.chunk, copy.length - at));
         copy.finished.fetch_add(1, std::memory_order_relaxed);
         copied = true;
         return error;
@@ -97,7 +99,8 @@ void* SingleCopy::take_finished(int& error) {
     const Read& read = reads_[retired_ % copy_count];
     Copy& copy = ours_.copies[retired_ % copy_count];
     if (copy.finished.load(std::memory_order_acquire) != read.chunks) return nullptr;
-    if (copy.spoiled.load(std::memory_order_relaxed)) error = transfer(false, copy.destination, copy.source, copy.length);
+    if (copy.spoiled.load(std::memory_order_relaxed))
+        error = transfer(false, copy.destination, copy.source, copy.length);
     if (claiming_ == retired_++) ++claiming_;
     return error == 0 ? read.token : nullptr;
 }

@@ -61,12 +61,12 @@ std::uint32_t Sm::rate_reach(std::uint32_t, const shunt_btl_peer& peer) const {
 }
 
 Endpoint* Sm::dial(std::uint32_t, const shunt_btl_peer& peer, shunt_btl_lane* lane) {
-    Address address{};
-    if (peer.address_length == sizeof address) std::memcpy(&address, peer.address, sizeof address);
+    Address theirs{};
+    if (peer.address_length == sizeof theirs) std::memcpy(&theirs, peer.address, sizeof theirs);
     Descriptor file;
     Segment segment = Segment::create(ring_size_, file);
     if (!segment) return nullptr;
-    Endpoint& endpoint = *endpoints_.emplace_back(std::make_unique<Endpoint>(*this, std::move(segment), 0, address));
+    Endpoint& endpoint = *endpoints_.emplace_back(std::make_unique<Endpoint>(*this, std::move(segment), 0, theirs));
     endpoint.lane = lane;
     endpoint.id = ++dials_;
     endpoint.unsent_segment = std::move(file);
@@ -142,7 +142,8 @@ void Sm::accept(const Note& offer, const Descriptor& file) {
 // A door holds only so many notes, and the kernel only so many descriptors in flight. Both clear as peers read.
 int Sm::send_offers() {
     const auto must_wait = [](int error) { return error == EAGAIN || error == ETOOMANYREFS; };
-    std::erase_if(unsent_refusals_, [&](const auto& refusal) { return !must_wait(door.send(refusal.first, refusal.second)); });
+    std::erase_if(unsent_refusals_,
+                  [&](const auto& refusal) { return !must_wait(door.send(refusal.first, refusal.second)); });
     has_offers_ = !unsent_refusals_.empty();
     int events = 0;
     for (const auto& endpoint : endpoints_) {
@@ -155,8 +156,10 @@ int Sm::send_offers() {
         }
         endpoint->unsent_segment.reset();
         ++events;
-        if (error == 0) host.connected(endpoint->lane);
-        else endpoint->fail(error == ECONNREFUSED ? SHUNT_BTL_REFUSED : SHUNT_BTL_BROKEN, error_text(error));
+        if (error == 0)
+            host.connected(endpoint->lane);
+        else
+            endpoint->fail(error == ECONNREFUSED ? SHUNT_BTL_REFUSED : SHUNT_BTL_BROKEN, error_text(error));
     }
     return events;
 }
@@ -206,13 +209,16 @@ int Sm::arm() {
 namespace {
 
 const shunt_parameter parameters[] = {
-    {"btl_sm_exclusivity", SHUNT_PARAMETER_INTEGER, "65535", "Of the transports that reach a peer, the highest is used", 0, INT32_MAX},
-    {"btl_sm_eager_limit", SHUNT_PARAMETER_INTEGER, "64k", "Longer messages wait for their receive, and are copied once", 0, 16 << 20},
+    {"btl_sm_exclusivity", SHUNT_PARAMETER_INTEGER, "65535", "Of the transports that reach a peer, the highest is used",
+     0, INT32_MAX},
+    {"btl_sm_eager_limit", SHUNT_PARAMETER_INTEGER, "64k",
+     "Longer messages wait for their receive, and are copied once", 0, 16 << 20},
     {"btl_sm_max_send_size", SHUNT_PARAMETER_INTEGER, "8k",
      "The largest piece put in the ring; the receiver copies one out while the sender copies the next in",
      SHUNT_BTL_MIN_PAYLOAD, 4 << 20},
     {"btl_sm_ring_size", SHUNT_PARAMETER_INTEGER, "0",
-     "Bytes of ring for each peer and direction; 0 chooses 64k to 512k by the number of ranks on the host", 0, largest_ring},
+     "Bytes of ring for each peer and direction; 0 chooses 64k to 512k by the number of ranks on the host", 0,
+     largest_ring},
     {"btl_sm_single_copy", SHUNT_PARAMETER_BOOLEAN, "true",
      "Copy long messages straight between processes, where the system permits it"},
 };

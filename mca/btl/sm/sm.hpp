@@ -20,10 +20,12 @@ public:
     Endpoint(Sm& btl, Segment segment, int side, const Address& peer_address);
 
     void close();
-    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void*);
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                          void*);
     shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
     void withdraw(void* exposure);
-    shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset, void* token);
+    shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
+                          void* token);
 
     int poll() {
         const int fragments = has_fragment() ? receive() : 0;
@@ -71,7 +73,8 @@ private:
     const std::byte* their_ring_;
 
     std::uint32_t slots_written_ = 0;
-    std::uint32_t slots_free_until_ = slot_count; // as last read: the peer's counters are fetched only when these run out
+    std::uint32_t slots_free_until_ =
+        slot_count; // as last read: the peer's counters are fetched only when these run out
     std::uint64_t bytes_written_ = 0;
     std::uint64_t bytes_free_until_;
     std::uint32_t slots_read_ = 0;

@@ -73,10 +73,12 @@ ssize_t Endpoint::write(iovec* parts, std::size_t count) {
     return 0;
 }
 
-shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void* token) {
+shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                                void* token) {
     if (backed_up_ || state_ != State::open) return SHUNT_BTL_AGAIN;
     std::byte front[longest_head + longest_gathered_payload];
-    const Prefix prefix{.header_length = static_cast<std::uint16_t>(header_length), .length = static_cast<std::uint32_t>(length)};
+    const Prefix prefix{.header_length = static_cast<std::uint16_t>(header_length),
+                        .length = static_cast<std::uint32_t>(length)};
     std::memcpy(front, &prefix, sizeof prefix);
     std::memcpy(front + sizeof prefix, header, header_length);
     std::size_t front_length = sizeof prefix + header_length;
@@ -109,7 +111,8 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
 int Endpoint::write_backlog() {
     const std::size_t copied_left = copied_.size() - copied_written_;
     if (copied_left + borrowed_.size() != 0) {
-        iovec parts[] = {{copied_.data() + copied_written_, copied_left}, {const_cast<std::byte*>(borrowed_.data()), borrowed_.size()}};
+        iovec parts[] = {{copied_.data() + copied_written_, copied_left},
+                         {const_cast<std::byte*>(borrowed_.data()), borrowed_.size()}};
         const auto written = static_cast<std::size_t>(write(parts, 2));
         copied_written_ += std::min(written, copied_left);
         borrowed_ = borrowed_.subspan(written - std::min(written, copied_left));
@@ -158,10 +161,14 @@ int Endpoint::receive() {
                                                     : recvmsg(socket_.get(), &message, 0);
         if (count < 0 && would_block(errno)) break;
         ++reads;
-        if (count < 0) fail_with(errno);
-        else if (count == 0) fail(SHUNT_BTL_BROKEN, "closed by the peer");
-        else if (!reassembler_.consume(lane, static_cast<std::size_t>(count))) fail(SHUNT_BTL_BROKEN, "the other end does not speak Shunt's protocol");
-        else if (static_cast<std::size_t>(count) < parts[0].iov_len + parts[1].iov_len) break;
+        if (count < 0)
+            fail_with(errno);
+        else if (count == 0)
+            fail(SHUNT_BTL_BROKEN, "closed by the peer");
+        else if (!reassembler_.consume(lane, static_cast<std::size_t>(count)))
+            fail(SHUNT_BTL_BROKEN, "the other end does not speak Shunt's protocol");
+        else if (static_cast<std::size_t>(count) < parts[0].iov_len + parts[1].iov_len)
+            break;
     }
     if (reads != 0) btl_.note_traffic(*this);
     return reads;
@@ -175,7 +182,8 @@ bool Endpoint::check(Nanos now) {
     }
     if (!is_open() || !has_unacknowledged_) return false;
     if (has_gone_silent(now)) {
-        fail(SHUNT_BTL_BROKEN, format("nothing acknowledged for %lld ms", static_cast<long long>((now - waiting_since_) / millisecond)));
+        fail(SHUNT_BTL_BROKEN,
+             format("nothing acknowledged for %lld ms", static_cast<long long>((now - waiting_since_) / millisecond)));
     }
     return has_unacknowledged_;
 }
@@ -196,7 +204,8 @@ bool Endpoint::has_gone_silent(Nanos now) {
     const bool moved = std::exchange(acknowledged_, info.tcpi_bytes_acked) != info.tcpi_bytes_acked;
     if (moved || waiting_since_ == never || (!awaits_answer && info.tcpi_probes == 0)) waiting_since_ = now;
 
-    const Nanos patience = btl_.silence_timeout + (2 * Nanos{info.tcpi_rtt} + 2 * Nanos{info.tcpi_rttvar}) * microsecond;
+    const Nanos patience =
+        btl_.silence_timeout + (2 * Nanos{info.tcpi_rtt} + 2 * Nanos{info.tcpi_rttvar}) * microsecond;
     return (awaits_answer || info.tcpi_probes >= most_unanswered_probes) && now - waiting_since_ > patience &&
            info.tcpi_last_ack_recv * millisecond > patience;
 }

@@ -40,8 +40,8 @@ bool Reassembler::parse(shunt_btl_lane* lane, std::span<const std::byte> bytes) 
     while (bytes.size() >= sizeof(Prefix)) {
         Prefix prefix{};
         std::memcpy(&prefix, bytes.data(), sizeof prefix);
-        if (prefix.mark != Prefix::our_mark || prefix.header_length == 0 || prefix.header_length > SHUNT_BTL_MAX_HEADER ||
-            prefix.length > max_payload_) {
+        if (prefix.mark != Prefix::our_mark || prefix.header_length == 0 ||
+            prefix.header_length > SHUNT_BTL_MAX_HEADER || prefix.length > max_payload_) {
             return false;
         }
         const std::size_t head = sizeof prefix + prefix.header_length;

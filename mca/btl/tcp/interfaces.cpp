@@ -80,19 +80,23 @@ IpAddress SocketAddress::ip_of(const sockaddr* address) {
     if (!address || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) return {};
     IpAddress ip{.is_set = true, .family = address->sa_family == AF_INET ? v4 : v6};
     const auto* bytes = reinterpret_cast<const char*>(address);
-    if (ip.family == v4) std::memcpy(ip.bytes.data(), bytes + offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
-    else std::memcpy(ip.bytes.data(), bytes + offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr));
+    if (ip.family == v4)
+        std::memcpy(ip.bytes.data(), bytes + offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
+    else
+        std::memcpy(ip.bytes.data(), bytes + offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr));
     return ip;
 }
 
 std::vector<Interface> list_interfaces() {
     ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) throw Error(Status::failed, "cannot list the network interfaces: " + error_text(errno));
+    if (getifaddrs(&first) != 0)
+        throw Error(Status::failed, "cannot list the network interfaces: " + error_text(errno));
     const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
 
     std::vector<Interface> interfaces;
     for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
-        auto known = std::find_if(interfaces.begin(), interfaces.end(), [&](const Interface& one) { return one.name == entry->ifa_name; });
+        auto known = std::find_if(interfaces.begin(), interfaces.end(),
+                                  [&](const Interface& one) { return one.name == entry->ifa_name; });
         // IFF_RUNNING would do, but follows the carrier by up to a second.
         const bool has_link = (entry->ifa_flags & IFF_UP) != 0 && (entry->ifa_flags & IFF_LOWER_UP) != 0;
         if (known == interfaces.end()) {
@@ -100,7 +104,8 @@ std::vector<Interface> list_interfaces() {
         }
         IpAddress address = SocketAddress::ip_of(entry->ifa_addr);
         if (!address.is_set || is_link_local(address)) continue;
-        for (const std::uint8_t byte : SocketAddress::ip_of(entry->ifa_netmask).bytes) address.prefix += std::popcount(byte);
+        for (const std::uint8_t byte : SocketAddress::ip_of(entry->ifa_netmask).bytes)
+            address.prefix += std::popcount(byte);
         known->addresses.push_back(address);
     }
     return interfaces;
@@ -132,14 +137,16 @@ InterfaceFilter::InterfaceFilter(const char* parameter, const char* list) {
             names_.push_back(item);
         } else {
             throw Error(Status::bad_input, format("%s has \"%s\", which is no subnet. Give interface names, or subnets "
-                                                  "such as 10.1.0.0/16 or fd00::/64", parameter, item.c_str()));
+                                                  "such as 10.1.0.0/16 or fd00::/64",
+                                                  parameter, item.c_str()));
         }
     }
 }
 
 bool InterfaceFilter::matches(const Interface& interface, const IpAddress& address) const {
     return std::find(names_.begin(), names_.end(), interface.name) != names_.end() ||
-           std::any_of(subnets_.begin(), subnets_.end(), [&](const IpAddress& subnet) { return subnet.subnet_holds(address); });
+           std::any_of(subnets_.begin(), subnets_.end(),
+                       [&](const IpAddress& subnet) { return subnet.subnet_holds(address); });
 }
 
 } // namespace shunt::btl::tcp

@@ -12,7 +12,7 @@
 namespace shunt::btl::tcp {
 
 enum Family : std::uint8_t { v4, v6 }; // in order of preference
-constexpr std::array families = {v4, v6};
+inline constexpr std::array families = {v4, v6};
 
 struct IpAddress {
     bool is_set = false;

@@ -20,11 +20,11 @@ enum Reach : std::uint32_t { unreachable, routed, same_subnet, same_interface };
 } // namespace
 
 IpAddress Tcp::choose_address(const Interface& interface, Family family) const {
-    for (const IpAddress& address : interface.addresses) {
-        if (address.family != family || exclude_.matches(interface, address)) continue;
+    for (const IpAddress& ip : interface.addresses) {
+        if (ip.family != family || exclude_.matches(interface, ip)) continue;
         // Without a subnet to say otherwise, one way onto the loopback interface is enough.
         if (family == v6 && interface.is_loopback && choose_address(interface, v4).is_set) continue;
-        if (include_.empty() || include_.matches(interface, address)) return address;
+        if (include_.empty() || include_.matches(interface, ip)) return ip;
     }
     return {};
 }
@@ -37,10 +37,13 @@ void Tcp::find_modules() {
     for (const Interface& interface : interfaces) {
         own_addresses_.insert(own_addresses_.end(), interface.addresses.begin(), interface.addresses.end());
     }
-    std::erase_if(interfaces, [&](const Interface& one) { return !choose_address(one, v4).is_set && !choose_address(one, v6).is_set; });
+    std::erase_if(interfaces, [&](const Interface& one) {
+        return !choose_address(one, v4).is_set && !choose_address(one, v6).is_set;
+    });
     // A job on one host has no reason to listen to the network.
     const auto works_as_loopback = [](const Interface& one) { return one.is_loopback && one.has_link; };
-    if (host.local_size == host.job_size && include_.empty() && std::any_of(interfaces.begin(), interfaces.end(), works_as_loopback)) {
+    if (host.local_size == host.job_size && include_.empty() &&
+        std::any_of(interfaces.begin(), interfaces.end(), works_as_loopback)) {
         std::erase_if(interfaces, [](const Interface& one) { return !one.is_loopback; });
     }
 
@@ -60,16 +63,19 @@ void Tcp::find_modules() {
             const IpAddress ip = choose_address(interface, family);
             const int error = ip.is_set ? listen(listener, ip) : 0;
             if (error == 0) continue;
-            const char* remedy = error == EADDRINUSE ? ". Widen btl_tcp_port_range_v4" : error == EMFILE ? ". Raise ulimit -n" : "";
-            const std::string message = format("cannot listen on %s (%s): %s%s", interface.name.c_str(), ip.text().c_str(),
-                                               error_text(error).c_str(), remedy);
+            const char* remedy = error == EADDRINUSE ? ". Widen btl_tcp_port_range_v4"
+                                 : error == EMFILE   ? ". Raise ulimit -n"
+                                                     : "";
+            const std::string message = format("cannot listen on %s (%s): %s%s", interface.name.c_str(),
+                                               ip.text().c_str(), error_text(error).c_str(), remedy);
             if (error == EADDRINUSE) throw Error(Status::bad_input, message);
             host.log(&host, 0, message.c_str());
         }
         if (module->listeners[v4].socket || module->listeners[v6].socket) modules_.push_back(std::move(module));
     }
     if (modules_.empty()) {
-        throw Error(Status::failed, "btl_tcp_if_include and btl_tcp_if_exclude leave no interface that has an IP address");
+        throw Error(Status::failed,
+                    "btl_tcp_if_include and btl_tcp_if_exclude leave no interface that has an IP address");
     }
     for (const auto& module : modules_) module_pointers_.push_back(module.get());
 }
@@ -83,8 +89,10 @@ void Tcp::warn_of_unknown_names(const std::vector<Interface>& interfaces) const 
     }
     for (const std::string& name : include_.names()) {
         if (std::find(usable.begin(), usable.end(), name) != usable.end()) continue;
-        host.log(&host, 0, format("btl_tcp_if_include names %s, but this host's interfaces with an IP address are %s",
-                                  name.c_str(), join(usable, ", ").c_str()).c_str());
+        host.log(&host, 0,
+                 format("btl_tcp_if_include names %s, but this host's interfaces with an IP address are %s",
+                        name.c_str(), join(usable, ", ").c_str())
+                     .c_str());
     }
 }
 
@@ -93,13 +101,13 @@ int Tcp::listen(Listener& listener, const IpAddress& ip) {
     const std::uint32_t first = listener.port != 0 ? listener.port : small_parameter(host, "btl_tcp_port_min_v4");
     const std::uint32_t count = listener.port != 0 || first == 0 ? 1 : small_parameter(host, "btl_tcp_port_range_v4");
     for (std::uint32_t port = first; port < std::min(first + count, 65536U); ++port) {
-        const SocketAddress address(ip, static_cast<std::uint16_t>(port));
-        Descriptor socket(::socket(address.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+        const SocketAddress local(ip, static_cast<std::uint16_t>(port));
+        Descriptor socket(::socket(local.get()->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
         if (!socket) return errno;
         const int on = 1;
         setsockopt(socket.get(), IPPROTO_IP, IP_FREEBIND, &on, sizeof on); // its link may be down just now
         tune(socket.get(), listener.module->is_loopback);                  // accepted sockets inherit this
-        if (bind(socket.get(), address.get(), address.length()) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
+        if (bind(socket.get(), local.get(), local.length()) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
             if (errno == EADDRINUSE) continue;
             return errno;
         }
@@ -118,7 +126,8 @@ int Tcp::listen(Listener& listener, const IpAddress& ip) {
 void Tcp::follow_links() {
     if (std::all_of(modules_.begin(), modules_.end(), [](const auto& module) { return module->is_loopback; })) return;
     link_socket_.reset(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
-    const sockaddr_nl groups{.nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
+    const sockaddr_nl groups{.nl_family = AF_NETLINK,
+                             .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
     if (!link_socket_ || bind(link_socket_.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups) != 0 ||
         !watch(EPOLL_CTL_ADD, link_socket_.get(), link_news_, EPOLLIN)) {
         host.log(&host, 1, ("cannot follow the state of links: " + error_text(errno)).c_str());
@@ -135,7 +144,8 @@ void Tcp::rescan() {
         return host.log(&host, 1, error.what());
     }
     for (const auto& module : modules_) {
-        const auto found = std::find_if(interfaces.begin(), interfaces.end(), [&](const Interface& one) { return one.name == module->name; });
+        const auto found = std::find_if(interfaces.begin(), interfaces.end(),
+                                        [&](const Interface& one) { return one.name == module->name; });
         module->has_link = found != interfaces.end() && found->has_link;
         if (!module->has_link) continue;
         for (const Family family : families) {
@@ -169,7 +179,8 @@ Tcp::Way Tcp::find_way(const Module& module, const shunt_btl_peer& peer) const {
     if (peer.address_length != sizeof theirs) return {};
     std::memcpy(&theirs, peer.address, sizeof theirs);
     const bool stays_on_host = peer.same_host != 0 && theirs.network_namespace == network_namespace_;
-    const bool has_loopback = std::any_of(modules_.begin(), modules_.end(), [](const auto& one) { return one->is_loopback; });
+    const bool has_loopback =
+        std::any_of(modules_.begin(), modules_.end(), [](const auto& one) { return one->is_loopback; });
     const bool needs_loopback = stays_on_host && has_loopback;
     if (module.is_loopback != needs_loopback || (theirs.is_loopback != 0) != needs_loopback) return {};
 
@@ -184,8 +195,10 @@ Tcp::Way Tcp::find_way(const Module& module, const shunt_btl_peer& peer) const {
             if (ip == ours) quality = same_interface;
         } else if (std::find(own_addresses_.begin(), own_addresses_.end(), ip) == own_addresses_.end()) {
             // An address that both hosts have, such as a container bridge's, leads back here.
-            if (ours.subnet_holds(ip)) quality = same_subnet;
-            else if (source_for(ip) == ours) quality = routed;
+            if (ours.subnet_holds(ip))
+                quality = same_subnet;
+            else if (source_for(ip) == ours)
+                quality = routed;
         }
         if (quality > best.reach) best = {quality, family, ip, socket.port, stays_on_host};
     }

@@ -48,8 +48,10 @@ bool Tcp::watch(int operation, int fd, Watched& watched, std::uint32_t events) c
 
 void Tcp::tune(int fd, bool stays_on_host) const {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    for (const auto& [name, option] : {std::pair("btl_tcp_sndbuf", SO_SNDBUF), std::pair("btl_tcp_rcvbuf", SO_RCVBUF)}) {
-        if (const std::uint32_t size = small_parameter(host, name)) set_option(fd, SOL_SOCKET, option, static_cast<int>(size));
+    for (const auto& [name, option] :
+         {std::pair("btl_tcp_sndbuf", SO_SNDBUF), std::pair("btl_tcp_rcvbuf", SO_RCVBUF)}) {
+        if (const std::uint32_t bytes = small_parameter(host, name))
+            set_option(fd, SOL_SOCKET, option, static_cast<int>(bytes));
     }
     // Within a host there is no network to be careful of, and an algorithm that paces would only add timers.
     constexpr std::string_view simplest = "reno";
@@ -80,7 +82,8 @@ Endpoint* Tcp::dial(std::uint32_t module_index, const shunt_btl_peer& peer, shun
         set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
         const SocketAddress from(module.listeners[way.family].ip, 0);
         const SocketAddress to(way.ip, way.port);
-        if (bind(fd, from.get(), from.length()) != 0 || (::connect(fd, to.get(), to.length()) != 0 && errno != EINPROGRESS) ||
+        if (bind(fd, from.get(), from.length()) != 0 ||
+            (::connect(fd, to.get(), to.length()) != 0 && errno != EINPROGRESS) ||
             !watch(EPOLL_CTL_ADD, fd, endpoint, EPOLLOUT)) {
             endpoint.fail_with(errno);
         }
@@ -91,10 +94,12 @@ Endpoint* Tcp::dial(std::uint32_t module_index, const shunt_btl_peer& peer, shun
 int Tcp::accept(Listener& listener) {
     sockaddr_in6 from{};
     socklen_t length = sizeof from;
-    Descriptor socket(accept4(listener.socket.get(), reinterpret_cast<sockaddr*>(&from), &length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Descriptor socket(
+        accept4(listener.socket.get(), reinterpret_cast<sockaddr*>(&from), &length, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket) {
         if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM) return 0;
-        const std::string message = "cannot accept a connection: " + error_text(errno) + ". Raise ulimit -n; still trying";
+        const std::string message =
+            "cannot accept a connection: " + error_text(errno) + ". Raise ulimit -n; still trying";
         if (!std::exchange(warned_of_descriptors_, true)) host.log(&host, 0, message.c_str());
         listener.paused = watch(EPOLL_CTL_MOD, listener.socket.get(), listener, 0);
         return 0;
@@ -149,7 +154,8 @@ int Tcp::poll_all() {
 // What the news says does not matter, since some may have been dropped: look at how things stand.
 int Tcp::read_link_news() {
     char ignored[256];
-    while (recv(link_socket_.get(), ignored, sizeof ignored, 0) >= 0 || errno == ENOBUFS) {}
+    while (recv(link_socket_.get(), ignored, sizeof ignored, 0) >= 0 || errno == ENOBUFS) {
+    }
     rescan();
     return 1;
 }
@@ -168,7 +174,8 @@ bool Tcp::run_timers(Nanos now) {
     for (const auto& endpoint : endpoints_) is_timing |= endpoint->check(now);
     for (const auto& module : modules_) {
         for (Listener& listener : module->listeners) {
-            if (std::exchange(listener.paused, false)) is_timing |= watch(EPOLL_CTL_MOD, listener.socket.get(), listener, EPOLLIN);
+            if (std::exchange(listener.paused, false))
+                is_timing |= watch(EPOLL_CTL_MOD, listener.socket.get(), listener, EPOLLIN);
         }
     }
     if (now >= next_shrink_) {
@@ -190,23 +197,28 @@ const shunt_parameter parameters[] = {
     {"btl_tcp_if_include", SHUNT_PARAMETER_TEXT, "",
      "The interfaces to use, by name or subnet, as in eth0,10.1.0.0/16. By default, all that have an address"},
     {"btl_tcp_if_exclude", SHUNT_PARAMETER_TEXT, "", "The interfaces not to use, by name or subnet"},
-    {"btl_tcp_exclusivity", SHUNT_PARAMETER_INTEGER, "100", "Of the transports that reach a peer, the highest is used", 0, INT32_MAX},
+    {"btl_tcp_exclusivity", SHUNT_PARAMETER_INTEGER, "100", "Of the transports that reach a peer, the highest is used",
+     0, INT32_MAX},
     {"btl_tcp_eager_limit", SHUNT_PARAMETER_INTEGER, "128k",
      "Longer messages wait for their receive, and are striped over the interfaces", 0, 16 << 20},
     {"btl_tcp_max_send_size", SHUNT_PARAMETER_INTEGER, "1m", "The largest fragment", SHUNT_BTL_MIN_PAYLOAD, 64 << 20},
     {"btl_tcp_port_min_v4", SHUNT_PARAMETER_INTEGER, "0",
      "The lowest port to listen on, for IPv6 too; 0 leaves the choice to the kernel", 0, 65535},
-    {"btl_tcp_port_range_v4", SHUNT_PARAMETER_INTEGER, "65535", "How many ports to try, from btl_tcp_port_min_v4 up", 1, 65535},
-    {"btl_tcp_sndbuf", SHUNT_PARAMETER_INTEGER, "0", "Each socket's send buffer; 0 lets the kernel tune it", 0, 1 << 30},
-    {"btl_tcp_rcvbuf", SHUNT_PARAMETER_INTEGER, "0", "Each socket's receive buffer; 0 lets the kernel tune it", 0, 1 << 30},
+    {"btl_tcp_port_range_v4", SHUNT_PARAMETER_INTEGER, "65535", "How many ports to try, from btl_tcp_port_min_v4 up", 1,
+     65535},
+    {"btl_tcp_sndbuf", SHUNT_PARAMETER_INTEGER, "0", "Each socket's send buffer; 0 lets the kernel tune it", 0,
+     1 << 30},
+    {"btl_tcp_rcvbuf", SHUNT_PARAMETER_INTEGER, "0", "Each socket's receive buffer; 0 lets the kernel tune it", 0,
+     1 << 30},
     {"btl_tcp_silence_timeout", SHUNT_PARAMETER_SECONDS, "0.32",
      "A lane fails when the peer's kernel has acknowledged nothing for this long, plus two round trips"},
     {"btl_tcp_connect_timeout", SHUNT_PARAMETER_SECONDS, "1.2", "How long one attempt to connect may take"},
 };
 
-const shunt_btl_component component{{SHUNT_BTL_VERSION, sizeof component, "btl", "tcp",
-                                     "TCP over IPv4 or IPv6, with a lane for each interface", parameters, std::size(parameters)},
-                                    Tcp::open};
+const shunt_btl_component component{
+    {SHUNT_BTL_VERSION, sizeof component, "btl", "tcp", "TCP over IPv4 or IPv6, with a lane for each interface",
+     parameters, std::size(parameters)},
+    Tcp::open};
 
 } // namespace
 } // namespace shunt::btl::tcp

@@ -53,7 +53,8 @@ public:
     Endpoint(Tcp& btl, const Module& on, Descriptor socket, bool is_connecting);
 
     void close();
-    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length, void* token);
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                          void* token);
 
     int descriptor() const { return socket_.get(); }
     bool is_open() const { return state_ == State::open; }

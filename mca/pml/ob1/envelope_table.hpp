@@ -58,8 +58,8 @@ private:
     static constexpr std::size_t first_size = 64;
 
     std::size_t home_of(const Envelope& key) const {
-        const std::uint64_t sender = std::uint64_t{static_cast<std::uint32_t>(key.tag)} << 32 |
-                                     static_cast<std::uint32_t>(key.source);
+        const std::uint64_t sender =
+            std::uint64_t{static_cast<std::uint32_t>(key.tag)} << 32 | static_cast<std::uint32_t>(key.source);
         const std::uint64_t mixed = sender ^ (key.context * 0x9e3779b97f4a7c15);
         return ((mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93 >> 32) & mask_;
     }

@@ -105,8 +105,10 @@ bool Inbound::end_frame() {
     }
     Message& message = *std::exchange(message_, nullptr);
     // Its receive may have been posted while the body was arriving.
-    if (Request* request = common_.posted.take_match(message.envelope)) deliver(message, *request);
-    else hold(message);
+    if (Request* request = common_.posted.take_match(message.envelope))
+        deliver(message, *request);
+    else
+        hold(message);
     return true;
 }
 

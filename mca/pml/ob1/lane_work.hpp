@@ -85,7 +85,8 @@ public:
         busy_ += std::max<Nanos>(now - std::max(done.asked_at, last_done_), 1);
         bytes_ += done.first_length;
         last_done_ = now;
-        const auto worth = static_cast<std::uint64_t>(rate() * static_cast<double>(std::max(range_time, 2 * quickest_)));
+        const auto worth =
+            static_cast<std::uint64_t>(rate() * static_cast<double>(std::max(range_time, 2 * quickest_)));
         range_ = std::clamp(std::min(worth, 2 * range_), smallest, largest);
         if (busy_ > memory) {
             busy_ /= 2;

@@ -39,7 +39,8 @@ constexpr unsigned shape_of(const Envelope& pattern) {
 }
 
 constexpr Envelope in_shape(const Envelope& envelope, unsigned shape) {
-    return {envelope.context, (shape & 1) != 0 ? any_source : envelope.source, (shape & 2) != 0 ? any_tag : envelope.tag};
+    return {envelope.context, (shape & 1) != 0 ? any_source : envelope.source,
+            (shape & 2) != 0 ? any_tag : envelope.tag};
 }
 
 // Receives are filed under their pattern. A message looks under each shape that is in use, and the oldest stamp wins.

@@ -101,8 +101,10 @@ bool Ob1::probe(int peer, const Envelope& pattern, Probed& found, Message** clai
 }
 
 void Ob1::set_listening(std::uint64_t context, bool listening) {
-    if (listening) listening_contexts_.insert(context);
-    else listening_contexts_.erase(context);
+    if (listening)
+        listening_contexts_.insert(context);
+    else
+        listening_contexts_.erase(context);
 }
 
 bool Ob1::received(bml::Lane& lane, const void* header, std::size_t header_length, const void* payload,
@@ -121,11 +123,13 @@ bool Ob1::received(bml::Lane& lane, const void* header, std::size_t header_lengt
     const bool is_range = header_length == sizeof(RangeHeader);
     switch (load<Kind>(header)) {
     case Kind::slice:
-        return !work.lane.cannot_fail && header_length == sizeof(SliceHeader) && peer.in.slice(load<SliceHeader>(header), bytes);
+        return !work.lane.cannot_fail && header_length == sizeof(SliceHeader) &&
+               peer.in.slice(load<SliceHeader>(header), bytes);
     case Kind::more: return work.lane.cannot_fail && peer.in.feed(bytes);
     case Kind::pull: return is_range && peer.server.pull(work, load<RangeHeader>(header));
     case Kind::data: return is_range && peer.puller.data(work, load<RangeHeader>(header), payload, length);
-    case Kind::window: return header_length == sizeof(WindowHeader) && peer.puller.window(work, load<WindowHeader>(header));
+    case Kind::window:
+        return header_length == sizeof(WindowHeader) && peer.puller.window(work, load<WindowHeader>(header));
     case Kind::release:
         if (is_range) peer.server.release(work, load<RangeHeader>(header));
         return is_range;
@@ -141,8 +145,10 @@ void* Ob1::place(bml::Lane& lane, const void* header, std::size_t header_length,
 void Ob1::completed(bml::Lane& lane, void* token) {
     LaneWork& work = work_of(lane);
     auto& done = *static_cast<Token*>(token);
-    if (done.is_range) work.peer.puller.read_completed(work, static_cast<Range&>(done));
-    else work.peer.server.send_completed(work, static_cast<Service&>(done));
+    if (done.is_range)
+        work.peer.puller.read_completed(work, static_cast<Range&>(done));
+    else
+        work.peer.server.send_completed(work, static_cast<Service&>(done));
 }
 
 void Ob1::lane_up(bml::Lane& lane) {

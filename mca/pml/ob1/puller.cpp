@@ -111,8 +111,10 @@ void Puller::assign_range(LaneWork& work, double share) {
     offset += length;
     if (orphan) orphan->length -= length;
     if (length < left) return;
-    if (orphan) common_.ranges.destroy(orphans_.pop_front());
-    else to_assign_.remove(pull);
+    if (orphan)
+        common_.ranges.destroy(orphans_.pop_front());
+    else
+        to_assign_.remove(pull);
 }
 
 // False if the lane is full.
@@ -137,10 +139,9 @@ bool Puller::start_ranges(LaneWork& work) {
 
 shunt_btl_result Puller::start_read(LaneWork& work, Range& range) {
     const Pull& pull = *range.pull;
-    const shunt_btl_result result =
-        work.lane.btl->read(work.lane.endpoint, pull.request->buffer.base + range.offset, range.length,
-                            range.in_window ? &range.key : &pull.key, range.in_window ? 0 : range.offset,
-                            static_cast<Token*>(&range));
+    const shunt_btl_result result = work.lane.btl->read(
+        work.lane.endpoint, pull.request->buffer.base + range.offset, range.length,
+        range.in_window ? &range.key : &pull.key, range.in_window ? 0 : range.offset, static_cast<Token*>(&range));
     if (result != SHUNT_BTL_DECLINED) return result;
     if (range.in_window) work.releases.push_back({Kind::release, 0, {}, pull.offer, range.offset, range.length});
     range.state = Range::State::to_ask;

@@ -17,14 +17,16 @@ std::uint64_t Server::offer(Request& request) {
 
 Server::Offer* Server::find(std::uint64_t id) {
     const auto slot = static_cast<std::uint32_t>(id);
-    return slot < offers_.size() && offers_[slot].request && offers_[slot].generation == id >> 32 ? &offers_[slot] : nullptr;
+    return slot < offers_.size() && offers_[slot].request && offers_[slot].generation == id >> 32 ? &offers_[slot]
+                                                                                                  : nullptr;
 }
 
 bool Server::expose_whole(std::uint64_t id, bml::Lane& lane, shunt_btl_key& key) {
     Offer& offer = *find(id);
     const Buffer& buffer = offer.request->buffer;
     if (buffer.layout || !SHUNT_BTL_HAS(lane.btl, read)) return false;
-    if (lane.btl->expose(lane.endpoint, buffer.base, buffer.bytes, &key, &offer.exposure) != SHUNT_BTL_DONE) return false;
+    if (lane.btl->expose(lane.endpoint, buffer.base, buffer.bytes, &key, &offer.exposure) != SHUNT_BTL_DONE)
+        return false;
     offer.exposed_on = &lane;
     return true;
 }
@@ -33,7 +35,8 @@ bool Server::pull(LaneWork& work, const RangeHeader& header) {
     Offer* offer = find(header.offer);
     if (!offer || offer->finished) return true; // from a lane that the peer has since given up
     const Buffer& buffer = offer->request->buffer;
-    if (header.length == 0 || header.offset > buffer.bytes || header.length > buffer.bytes - header.offset) return false;
+    if (header.length == 0 || header.offset > buffer.bytes || header.length > buffer.bytes - header.offset)
+        return false;
 
     Service& service = *common_.services.create();
     service.is_range = false;
@@ -78,7 +81,8 @@ bool Server::pump() {
             if (!released) break;
             if (service.exposed && service.length == 0) let_go(*work, service);
         }
-        while (!work->services_queued.empty() && serve(*work, *work->services_queued.front())) {}
+        while (!work->services_queued.empty() && serve(*work, *work->services_queued.front())) {
+        }
         lane_is_full |= !work->services_queued.empty();
     }
     return lane_is_full;
@@ -182,8 +186,10 @@ void Server::complete_if_unused(Offer& offer) {
 void Server::close(Offer& offer, Status status) {
     common_.complete(*offer.request, status);
     offer = {.generation = offer.generation + 1};
-    if (offer.generation == std::numeric_limits<std::uint32_t>::max()) ++retired_slots_;
-    else free_slots_.push_back(static_cast<std::uint32_t>(&offer - offers_.data()));
+    if (offer.generation == std::numeric_limits<std::uint32_t>::max())
+        ++retired_slots_;
+    else
+        free_slots_.push_back(static_cast<std::uint32_t>(&offer - offers_.data()));
 }
 
 void Server::fail() {

@@ -21,8 +21,9 @@ const Parameter retention_limit{{"pml_ob1_retention_limit", SHUNT_PARAMETER_INTE
                                  gibibyte}};
 const Parameter retention_budget{{"pml_ob1_retention_budget", SHUNT_PARAMETER_INTEGER, "64m",
                                   "Bytes kept for replay to all peers together, past which no peer's share grows"}};
-const Parameter unexpected_budget{{"pml_ob1_unexpected_budget", SHUNT_PARAMETER_INTEGER, "64m",
-                                   "Bytes of messages held until their receive is posted; past it, senders keep the data"}};
+const Parameter unexpected_budget{
+    {"pml_ob1_unexpected_budget", SHUNT_PARAMETER_INTEGER, "64m",
+     "Bytes of messages held until their receive is posted; past it, senders keep the data"}};
 const Parameter batch_size{{"pml_ob1_batch_size", SHUNT_PARAMETER_INTEGER, "64k",
                             "Bytes of a burst of sends to gather into one fragment; 0 sends each message at once"}};
 const Parameter max_range{{"pml_ob1_max_range", SHUNT_PARAMETER_INTEGER, "4m",

@@ -40,8 +40,9 @@ Nanos Ob1::prepare_to_sleep(std::vector<pollfd>& descriptors) {
     const std::uint64_t completions = common_.completions;
     housekeeping(now);
 
-    const bool is_waiting = was_probing || !common_.posted.empty() || common_.retained != 0 ||
-                            std::any_of(known_peers_.begin(), known_peers_.end(), [&](Peer* peer) { return is_busy_with(*peer); });
+    const bool is_waiting =
+        was_probing || !common_.posted.empty() || common_.retained != 0 ||
+        std::any_of(known_peers_.begin(), known_peers_.end(), [&](Peer* peer) { return is_busy_with(*peer); });
     const Nanos wake_at = std::min({acks_due_at_, next_outage_deadline_, is_waiting ? next_watch_ : never});
     const Nanos sleep = common_.bml.prepare_to_sleep(descriptors);
     const bool has_news = common_.completions != completions || !common_.to_call_back.empty();
@@ -66,8 +67,8 @@ bool Ob1::is_waiting_wildcard(const Request& request) const {
 }
 
 bool Ob1::is_busy_with(const Peer& peer) const {
-    return !peer.out.waiting().empty() || !peer.server.is_idle() || !peer.puller.pulls().empty() || peer.in.receiving() ||
-           (common_.finishing && !peer.out.is_drained());
+    return !peer.out.waiting().empty() || !peer.server.is_idle() || !peer.puller.pulls().empty() ||
+           peer.in.receiving() || (common_.finishing && !peer.out.is_drained());
 }
 
 // The peers without whom some operation cannot end. A wildcard waits for all that we have ever talked to.
@@ -96,7 +97,8 @@ void Ob1::judge_outages(Nanos now) {
         const Nanos allowed = outage.hopeless ? 0 : common_.settings.outage_timeout;
         const Nanos left = allowed - (now - outage.since);
         if (left <= 0) overdue.push_back(outage.peer);
-        next_outage_deadline_ = std::min(next_outage_deadline_, now + (left > 0 ? std::min(left, 3600 * second) : recheck_unneeded_peer));
+        next_outage_deadline_ =
+            std::min(next_outage_deadline_, now + (left > 0 ? std::min(left, 3600 * second) : recheck_unneeded_peer));
     }
     if (overdue.empty()) return;
     const std::set<int> awaited = awaited_peers();
@@ -146,8 +148,8 @@ bool Ob1::is_drained() const {
 }
 
 bool Ob1::holds_nothing() const {
-    return outstanding().empty() && is_drained() && common_.unexpected.bytes_held() == 0 && common_.pulls.in_use() == 0 &&
-           common_.ranges.in_use() == 0 && common_.services.in_use() == 0;
+    return outstanding().empty() && is_drained() && common_.unexpected.bytes_held() == 0 &&
+           common_.pulls.in_use() == 0 && common_.ranges.in_use() == 0 && common_.services.in_use() == 0;
 }
 
 std::vector<Outstanding> Ob1::outstanding() const {
