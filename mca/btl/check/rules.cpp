@@ -56,8 +56,8 @@ bool claim(Record::Verdict verdict) {
 
 // The process that lost the race to give a verdict waits to be ended, lest the winner be cut off in mid-sentence.
 [[noreturn]] void end(bool gave_verdict) {
-    while (!gave_verdict) pause();
-    _exit(0);
+    if (gave_verdict) _exit(0);
+    for (;;) pause();
 }
 
 } // namespace

@@ -227,46 +227,6 @@ void peer_gone(Party& party) {
     send_until_failure(party, lane);
 }
 
-// Each side rests before it acts, so that the other is asleep by then.
-void wake_ups(Party& party) {
-    constexpr Nanos nap = 20 * millisecond;
-    if (party.host().btl().wait_fd < 0) return skipped("no wait_fd");
-    party.sleeps = true;
-    party.rest(party.first() ? nap : 0);
-    Lane& lane = party.pair_up();
-    party.start_stream(lane, Sizes::tiny);
-    for (std::uint64_t turn = 1; turn <= 100; ++turn) {
-        if (!party.first()) party.transfer(lane, 0, turn);
-        party.rest(turn <= 2 ? nap : static_cast<Nanos>(turn % 8) * 20 * microsecond);
-        party.transfer(lane, turn, turn);
-    }
-    for (bool uses_tokens : {false, true}) {
-        Lane& full = party.pair_up();
-        party.start_stream(full, Sizes::longest, uses_tokens);
-        party.meet();
-        party.meet(false);
-        if (party.first()) fill_up(party, full);
-        party.meet(false);
-        const std::uint64_t total = full.sent + 4;
-        const std::uint64_t theirs = party.exchange_value(total);
-        party.rest(party.first() ? 0 : nap);
-        party.transfer(full, party.first() ? total : 0, party.first() ? 0 : theirs);
-    }
-    party.wait(Rule::wake_up, "a round in which `progress` returns 0", [&] { return party.host().progress() == 0; });
-    destroy_second_side(party);
-    if (party.first() && can_fail(party)) send_until_failure(party, lane);
-}
-
-void changing_threads(Party& party) {
-    Lane* lane = nullptr;
-    std::thread([&] { lane = &party.pair_up(); }).join();
-    party.start_stream(*lane, Sizes::mixed, true);
-    for (std::uint64_t total = 10; total <= 60; total += 20) {
-        party.transfer(*lane, total, total);
-        std::thread([&] { party.transfer(*lane, total + 10, total + 10); }).join();
-    }
-}
-
 // Each side exposes a range of read-only noise, and learns the other's key.
 struct Exposure {
     static constexpr std::size_t length = (1 << 20) + 4099;
@@ -341,6 +301,55 @@ void close_in_mid_read(Party& party) {
     party.meet();
     party.host().close(lane);
     party.host().seal(std::move(exposure.memory));
+}
+
+void read_all_once(Party& party, Lane& lane) {
+    const Exposure exposure(party, lane, 0);
+    exposure.read(party, lane, 0, Exposure::length);
+    party.wait(Rule::remote_read, "`completed` for a read", [&] { return lane.loans.empty(); });
+    party.meet();
+    if (exposure.ours.stands) party.host().withdraw(lane, exposure.handle);
+}
+
+// Each side rests before it acts, so that the other is asleep by then.
+void wake_ups(Party& party) {
+    constexpr Nanos nap = 20 * millisecond;
+    if (party.host().btl().wait_fd < 0) return skipped("no wait_fd");
+    party.sleeps = true;
+    party.rest(party.first() ? nap : 0);
+    Lane& lane = party.pair_up();
+    party.start_stream(lane, Sizes::tiny);
+    for (std::uint64_t turn = 1; turn <= 100; ++turn) {
+        if (!party.first()) party.transfer(lane, 0, turn);
+        party.rest(turn <= 2 ? nap : static_cast<Nanos>(turn % 8) * 20 * microsecond);
+        party.transfer(lane, turn, turn);
+    }
+    for (bool uses_tokens : {false, true}) {
+        Lane& full = party.pair_up();
+        party.start_stream(full, Sizes::longest, uses_tokens);
+        party.meet();
+        party.meet(false);
+        if (party.first()) fill_up(party, full);
+        party.meet(false);
+        const std::uint64_t total = full.sent + 4;
+        const std::uint64_t theirs = party.exchange_value(total);
+        party.rest(party.first() ? 0 : nap);
+        party.transfer(full, party.first() ? total : 0, party.first() ? 0 : theirs);
+    }
+    if (party.host().btl().read) read_all_once(party, lane);
+    party.wait(Rule::wake_up, "a round in which `progress` returns 0", [&] { return party.host().progress() == 0; });
+    destroy_second_side(party);
+    if (party.first() && can_fail(party)) send_until_failure(party, lane);
+}
+
+void changing_threads(Party& party) {
+    Lane* lane = nullptr;
+    std::thread([&] { lane = &party.pair_up(); }).join();
+    party.start_stream(*lane, Sizes::mixed, true);
+    for (std::uint64_t total = 10; total <= 60; total += 20) {
+        party.transfer(*lane, total, total);
+        std::thread([&] { party.transfer(*lane, total + 10, total + 10); }).join();
+    }
 }
 
 // A second instance, of another job, comes and goes while the first is in use.
