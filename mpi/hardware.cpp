@@ -1,11 +1,11 @@
 #include "mpi/hardware.hpp"
 
-#include <hwloc.h>
 #include <strings.h>
 
 #include "mpi/construction.hpp"
 #include "mpi/process.hpp"
 #include "mpi/session.hpp"
+#include "runtime/topology.hpp"
 
 namespace shunt::mpi {
 
@@ -24,37 +24,24 @@ std::string name_of(hwloc_obj_type_t level) {
 // Where this process may run now.
 class Placement {
 public:
-    Placement() : binding_(hwloc_bitmap_alloc()) {
-        // With the parts that a cpuset hides, so that all ranks on a host number them alike.
-        known_ = hwloc_topology_init(&topology_) == 0 &&
-                 hwloc_topology_set_flags(topology_, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) == 0 &&
-                 hwloc_topology_load(topology_) == 0 && hwloc_get_cpubind(topology_, binding_, 0) == 0;
-    }
-    ~Placement() {
-        hwloc_bitmap_free(binding_);
-        if (topology_) hwloc_topology_destroy(topology_);
-    }
-    Placement(const Placement&) = delete;
-    Placement& operator=(const Placement&) = delete;
+    bool has(hwloc_obj_type_t level) const { return !host_.objects(level).empty(); }
 
-    bool has(hwloc_obj_type_t level) const { return known_ && hwloc_get_nbobjs_by_type(topology_, level) > 0; }
-
-    // The one part at this level that the process is confined to, or MPI_UNDEFINED.
+    // The one part at this level that the process is confined to, or MPI_UNDEFINED. A part goes by its first
+    // processor, which is the same for every rank on the host whatever their cpusets hide.
     int part_at(hwloc_obj_type_t level) const {
         if (level == HWLOC_OBJ_MACHINE) return 0;
-        for (hwloc_obj_t part = nullptr; has(level) && (part = hwloc_get_next_obj_by_type(topology_, level, part));)
-            if (hwloc_bitmap_isincluded(binding_, part->cpuset)) return static_cast<int>(part->logical_index);
+        for (hwloc_obj_t part : host_.objects(level))
+            if (hwloc_bitmap_isincluded(binding_.get(), part->cpuset)) return hwloc_bitmap_first(part->complete_cpuset);
         return MPI_UNDEFINED;
     }
 
 private:
-    hwloc_topology_t topology_ = nullptr;
-    hwloc_bitmap_t binding_;
-    bool known_;
+    shunt::Topology host_;
+    CpuSet binding_ = CpuSet::affinity_of(0);
 };
 
 int colour_of_part(int part) {
-    constexpr int parts_per_host = 4096;
+    constexpr int parts_per_host = 8192;
     if (part == MPI_UNDEFINED || part >= parts_per_host) return MPI_UNDEFINED;
     return process.job->host_number(process.job->identity().rank) * parts_per_host + part;
 }
