@@ -84,8 +84,10 @@ Failure caught_failure() {
         return {MPI_ERR_NO_MEM, "out of memory"};
     } catch (const std::length_error&) {
         return {MPI_ERR_NO_MEM, "out of memory"};
+    } catch (const std::exception& error) {
+        return {MPI_ERR_UNKNOWN, error.what()};
     }
-    // Anything else is the user's own, from a callback, and passes through to the user's code.
+    // Anything else, such as a thread's cancellation, passes through to the user's code.
 }
 
 Errhandler& Errhandler::require_for(Kind kind) {

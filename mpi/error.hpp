@@ -30,7 +30,7 @@ private:
 
 [[noreturn, gnu::cold]] void fail_as_unsupported();
 
-// The exception being handled, whatever its type.
+// The exception being handled.
 Failure caught_failure();
 
 } // namespace shunt::mpi

@@ -230,14 +230,23 @@ TEST_CASE("an intercommunicator can be duplicated, split and merged", "[communic
     REQUIRE((made == MPI_COMM_NULL) == (partner == size_of()));
     if (made != MPI_COMM_NULL) require_reaches(made, {partner});
     MPI_Group backwards = group_of(reversed(local));
-    OK(MPI_Comm_create(both, backwards, &made));
-    require_reaches(made, reversed(remote));
     MPI_Group other = group_of(remote);
     OK(MPI_Intercomm_create_from_groups(backwards, static_cast<int>(local.size()) - 1, other, 0, "a test",
                                         MPI_INFO_NULL, MPI_ERRORS_RETURN, &made));
     require_reaches(made, reversed(remote));
     for (MPI_Group* group : {&backwards, &other}) OK(MPI_Group_free(group));
     OK(MPI_Comm_disconnect(&both));
+}
+
+// The standard requires this too, but MPICH 5.0 hangs in it.
+TEST_CASE("an intercommunicator's groups can be reordered", "[communicators][shunt]") {
+    if (size_of() < 2) return;
+    MPI_Comm both = across_parity(), made = MPI_COMM_NULL;
+    MPI_Group backwards = group_of(reversed(of_parity(rank_in() % 2)));
+    OK(MPI_Comm_create(both, backwards, &made));
+    require_reaches(made, reversed(of_parity(1 - rank_in() % 2)));
+    OK(MPI_Group_free(&backwards));
+    OK(MPI_Comm_free(&both));
 }
 
 TEST_CASE("a communicator keeps its name and the hints that it knows", "[communicators]") {

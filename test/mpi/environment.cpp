@@ -126,7 +126,7 @@ void hear(MPI_Comm* comm, int* code, ...) {
     heard = {*comm, *code, heard.calls + 1};
 }
 
-TEST_CASE("an error reaches the handler of its own communicator", "[errors]") {
+TEST_CASE("an error reaches the handler of its own communicator", "[errors][shunt]") {
     heard = {};
     MPI_Comm parent = MPI_COMM_NULL, child = MPI_COMM_NULL;
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
