@@ -140,7 +140,7 @@ def find_shunt(prefix: Path | None, folder: Path) -> Library:
     on_path = shutil.which("shunt_info")
     guesses = [SOURCE_ROOT / "build/stage", SOURCE_ROOT / "stage", *([Path(on_path).parent.parent] if on_path else [])]
     for candidate in [prefix.resolve()] if prefix else guesses:
-        if (candidate / "bin/shunt_info").exists():
+        if (candidate / "bin/shunt_btl_check").exists():
             compiler = (str(candidate / "bin/mpicc"),)
             return Shunt("shunt", "Shunt", candidate / "bin/mpirun", compiler, folder / "shunt")
     where = f"in {prefix}" if prefix else "in build/stage or on PATH"

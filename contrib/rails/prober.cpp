@@ -74,6 +74,7 @@ struct Prober::Transport : shunt_btl_host {
         local_rank = identity.local_rank;
         local_size = identity.local_size;
         job = identity.job.c_str();
+        oversubscribed = identity.oversubscribed;
         offer_services();
         offer_upcalls();
     }
@@ -161,7 +162,7 @@ void Prober::progress() {
     for (const auto& transport : transports_) {
         shunt_btl* btl = transport->btl;
         if (btl->progress(btl) != 0) last_event_ = now;
-        if (now >= next_tick_ && btl->size > offsetof(shunt_btl, tick) && btl->tick) btl->tick(btl, now);
+        if (now >= next_tick_ && SHUNT_BTL_HAS(btl, tick)) btl->tick(btl, now);
     }
     if (now >= next_tick_) next_tick_ = now + 10 * millisecond;
 

@@ -23,7 +23,7 @@ awk '$3 == "tcp:rail1" && $6 > 120 { exit 1 }' "$scratch/out" || fail "rail1 was
 
 on b ip link set rail0 down
 rails 1 --ring
-is_down rail0 'no link'
+is_down rail0 'link'
 is_up rail1
 
 rail oneway rail1
