@@ -1,4 +1,4 @@
-mpi_test_scripts = test/mpi/abi.sh test/mpi/interface.sh test/mpi/scenarios.sh
+mpi_test_scripts = test/mpi/abi.sh test/mpi/interface.sh test/mpi/lost-peer.sh test/mpi/scenarios.sh
 EXTRA_DIST += $(mpi_test_scripts) test/mpi/chapters.sh
 TESTS += $(mpi_test_scripts)
 AM_TESTS_ENVIRONMENT += export SHUNT_SANITIZE='$(SHUNT_SANITIZE)';

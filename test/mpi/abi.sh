@@ -26,7 +26,11 @@ END
     sed 's/.*/SHOW(&)/' constants
     echo '}'
 } >show.cpp
-for side in ours theirs; do c++ -include "${!side}" show.cpp -o show && ./show >$side.txt; done
+for side in ours theirs; do
+    c++ -include "${!side}" show.cpp -o show
+    # Headers name the structures behind MPI_T's handles as they like.
+    ./show | sed -E 's/ P[0-9]+MPI_(ABI_)?T_\w+$/ pointer/' >$side.txt
+done
 diff theirs.txt ours.txt || fail "constants or types differ"
 
 # C lets a function or a type be declared twice only if both agree. MPICH 5.0 gives the two partitioned constructors a

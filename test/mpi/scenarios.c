@@ -167,6 +167,36 @@ static void deadlock(void) {
     MPI_Finalize();
 }
 
+/* Every rail is cut while rank 0 waits, first for a message that never comes and then for one from rank 1. */
+static void cut_off(void) {
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle handle;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    char text[MPI_MAX_ERROR_STRING];
+    unsigned long long failovers;
+    int index, count, never;
+    start();
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &count);
+    MPI_T_pvar_session_create(&session);
+    REQUIRE(MPI_T_pvar_get_index("bml_failovers", MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS);
+    MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Irecv(&never, 1, MPI_INT, rank, 0, MPI_COMM_WORLD, &requests[0]);
+    if (rank == 1) MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    MPI_Irecv(&count, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[1]);
+    fprintf(stderr, "waiting\n");
+    REQUIRE(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS);
+    REQUIRE(statuses[0].MPI_ERROR == MPI_ERR_PENDING && statuses[1].MPI_ERROR == MPI_ERR_OTHER);
+    MPI_Error_string(MPI_ERR_IN_STATUS, text, &count);
+    fprintf(stderr, "%s\n", text);
+    REQUIRE(MPI_Probe(1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_ERR_OTHER);
+    REQUIRE(MPI_T_pvar_read(session, handle, &failovers) == MPI_SUCCESS && failovers > 0);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Send(&rank, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+}
+
 int main(int argc, char** argv) {
     static const struct {
         const char* name;
@@ -180,7 +210,8 @@ int main(int argc, char** argv) {
                      {"aborts", aborts},
                      {"too_early", too_early},
                      {"too_late", too_late},
-                     {"deadlock", deadlock}};
+                     {"deadlock", deadlock},
+                     {"cut_off", cut_off}};
     size_t i = 0;
     while (argc == 2 && i < sizeof scenarios / sizeof *scenarios && strcmp(argv[1], scenarios[i].name) != 0) ++i;
     REQUIRE(argc == 2 && i < sizeof scenarios / sizeof *scenarios);
