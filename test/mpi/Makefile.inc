@@ -22,7 +22,11 @@ test_mpi_mpi_tests_SOURCES = \
 	test/mpi/topologies.cpp
 
 # Datatypes and files.
-test_mpi_mpi_tests_SOURCES +=
+test_mpi_mpi_tests_SOURCES += \
+	test/mpi/datatypes.cpp test/mpi/packing.cpp test/mpi/type_model.cpp test/mpi/type_model.hpp \
+	test/mpi/file_access.cpp test/mpi/files.cpp test/mpi/scratch_file.hpp
+TESTS += test/mpi/full-disk.sh
+EXTRA_DIST += test/mpi/full-disk.sh
 
 # Operations, collectives and one-sided communication.
 test_mpi_mpi_tests_SOURCES += \
