@@ -70,7 +70,7 @@ Piece wrap(std::vector<Piece> pieces) {
                                               Layout::max_depth));
     node->pieces = std::move(pieces);
     node->pieces.shrink_to_fit();
-    return {.bytes = node->size, .inner = std::move(node)};
+    return {.bytes = node->size, .inner = node};
 }
 
 bool is_block(const Piece& piece) {

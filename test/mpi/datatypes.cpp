@@ -131,7 +131,8 @@ TEST_CASE("random datatypes agree with their type maps", "[datatypes][once]") {
     check_random_types(true);
 }
 
-TEST_CASE("so do those that are empty, unaligned, of negative extent or only partly received", "[datatypes][once][shunt]") {
+TEST_CASE("so do those that are empty, unaligned, of negative extent or only partly received",
+          "[datatypes][once][shunt]") {
     check_random_types(false);
 }
 

@@ -157,7 +157,8 @@ TEST_CASE("a layout stays small however large its counts", "[layout]") {
 
     Layout::Builder regular;
     for (int i = 0; i < 1000; ++i) regular.add(24 * i, Layout::bytes(8));
-    CHECK(std::move(regular).finish(8).serialize() == Layout::bytes(8).repeated(1000, 24).serialize());
+    const Layout listed = std::move(regular).finish(8);
+    CHECK(listed.serialize() == Layout::bytes(8).repeated(1000, 24).serialize());
 }
 
 TEST_CASE("a layout that overflows or nests too deeply is refused", "[layout]") {
