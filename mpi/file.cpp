@@ -12,6 +12,7 @@
 
 #include "framework/text.hpp"
 #include "mpi/datatype_details.hpp"
+#include "mpi/environment.hpp"
 #include "runtime/engine.hpp"
 
 namespace shunt::mpi {
@@ -237,6 +238,7 @@ MPI_Info File::info() const {
                    {"cb_buffer_size", std::to_string(hints_.buffer_bytes)},
                    {"cb_nodes", std::to_string(std::min<std::int64_t>(hints_.aggregators, communicator_->size()))},
                    {"shunt_rewrite_gaps", text(options().rewrite_gaps)},
+                   {"mpi_memory_alloc_kinds", memory_kinds},
                })
         ->give_handle();
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <fstream>
 #include <numeric>
+#include <thread>
 
 #include "test/mpi/scratch_file.hpp"
 #include "test/mpi/type_model.hpp"
@@ -254,6 +255,34 @@ TEST_CASE("a finely strided view does not cost a system call for each element", 
     OK(MPI_File_read_at(file, 0, back.data(), count, MPI_INT, MPI_STATUS_IGNORE));
     CHECK(system_calls("syscr:") - reads < count / 100);
     CHECK((back == mine));
+
+    const OpenFile alone(scratch.path, MPI_MODE_WRONLY);
+    if (alone.hint("shunt_rewrite_gaps") != "true") {
+        WARN("independent writes are not tested: TMPDIR is not on a local disk");
+        return;
+    }
+    alone.view(4 * rank_in(), MPI_INT, made_by(MPI_Type_create_resized, MPI_INT, 0, 4 * size_of()));
+    const long before = system_calls("syscw:");
+    OK(MPI_File_write(alone, mine.data(), count, MPI_INT, MPI_STATUS_IGNORE));
+    CHECK(system_calls("syscw:") - before < count / 100);
+}
+
+TEST_CASE("threads write through one shared pointer at once", "[.][threads]") {
+    const Scratch scratch;
+    const OpenFile file(scratch.path);
+    file.view(0, MPI_INT, MPI_INT);
+    constexpr int threads = 3, each = 40;
+    const auto write_from = [&](int first) {
+        for (int i = first; i < first + each; ++i) OK(MPI_File_write_shared(file, &i, 1, MPI_INT, MPI_STATUS_IGNORE));
+    };
+    {
+        std::jthread running[threads];
+        for (int i = 0; i < threads; ++i) running[i] = std::jthread(write_from, (rank_in() * threads + i) * each);
+    }
+    Ints found = scratch.contents<int>(), expected(size_of() * threads * each);
+    std::sort(found.begin(), found.end());
+    std::iota(expected.begin(), expected.end(), 0);
+    CHECK(found == expected);
 }
 
 TEST_CASE("a lock of the application's own does not hold up a write", "[files][once][shunt]") {

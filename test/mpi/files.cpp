@@ -13,16 +13,6 @@ using namespace shunt::test;
 
 namespace {
 
-std::string hint_of(MPI_File file, const char* key) {
-    MPI_Info info = MPI_INFO_NULL;
-    char value[64] = "";
-    int length = sizeof value, found = 0;
-    OK(MPI_File_get_info(file, &info));
-    OK(MPI_Info_get_string(info, key, &length, value, &found));
-    OK(MPI_Info_free(&info));
-    return value;
-}
-
 int try_open(const std::string& path, int amode) {
     MPI_File file = MPI_FILE_NULL;
     return MPI_File_open(MPI_COMM_WORLD, path.c_str(), amode, MPI_INFO_NULL, &file);
@@ -185,9 +175,9 @@ TEST_CASE("a file reports the hints in use", "[files][once][shunt]") {
     const Scratch scratch;
     const OpenFile file(scratch.path, MPI_MODE_CREATE | MPI_MODE_RDWR,
                         {{"cb_buffer_size", "8192"}, {"cb_nodes", "many"}, {"unknown", "1"}, {"file_perm", "0400"}});
-    CHECK(hint_of(file, "cb_buffer_size") == "8192");
-    CHECK(hint_of(file, "cb_nodes") == std::to_string(size_of()));
-    CHECK(hint_of(file, "unknown").empty());
+    CHECK(file.hint("cb_buffer_size") == "8192");
+    CHECK(file.hint("cb_nodes") == std::to_string(size_of()));
+    CHECK(file.hint("unknown").empty());
     struct stat status {};
     REQUIRE(stat(scratch.path.c_str(), &status) == 0);
     CHECK((status.st_mode & 0177) == 0);
@@ -197,8 +187,8 @@ TEST_CASE("a file reports the hints in use", "[files][once][shunt]") {
     OK(MPI_Info_set(info, "collective_buffering", "false"));
     OK(MPI_File_set_info(file, info));
     OK(MPI_Info_free(&info));
-    CHECK(hint_of(file, "collective_buffering") == "false");
-    CHECK(hint_of(file, "cb_buffer_size") == "8192");
+    CHECK(file.hint("collective_buffering") == "false");
+    CHECK(file.hint("cb_buffer_size") == "8192");
 }
 
 TEST_CASE("a file that cannot be opened gives every rank the reason", "[files]") {

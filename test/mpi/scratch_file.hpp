@@ -85,6 +85,16 @@ public:
         return answer;
     }
 
+    std::string hint(const char* key) const {
+        MPI_Info info = MPI_INFO_NULL;
+        char value[64] = "";
+        int length = sizeof value, found = 0;
+        OK(MPI_File_get_info(handle_, &info));
+        OK(MPI_Info_get_string(info, key, &length, value, &found));
+        OK(MPI_Info_free(&info));
+        return value;
+    }
+
 private:
     MPI_File handle_ = MPI_FILE_NULL;
 };
