@@ -348,11 +348,12 @@ static double timeline(int bytes) {
     return stall;
 }
 
-/* The driver has a while to break the rail. Then rank 1 sends one message and leaves MPI for the whole budget. */
+/* The driver breaks the rail while both ranks sleep, so that neither has noticed. Then rank 1 sends one message, and
+ * leaves MPI for the whole budget. */
 static double absent_sender(int milliseconds) {
     ping_pong(8, 2000);
     announce_start();
-    if (rank == 1) sleep_for(milliseconds / 1e3);
+    sleep_for(milliseconds / 1e3);
     return delay_of_burst(1, 1, budget);
 }
 

@@ -33,6 +33,7 @@ class Trial:
     seconds: float
     fault: str = ""
     at: float = 0.3  # seconds after the measurement starts
+    by: float = 0  # if given, a fault that strikes later has missed its moment
     lasts: float = 0  # 0 is for good
     rates: list[str] = field(default_factory=list)
 
@@ -88,10 +89,13 @@ def read_output(job: subprocess.Popen[str], outcome: Outcome, started: threading
 
 
 def strike(trial: Trial, job: subprocess.Popen[str], outcome: Outcome, deadline: float) -> None:
+    start = time.monotonic()
     time.sleep(trial.at)
     rail = max(RAILS, key=traffic)
     make, undo = ACTIONS[trial.fault]
     shell(make % rail)
+    if time.monotonic() - start > (trial.by or trial.seconds):
+        outcome.problem = "struck too late"
     if trial.lasts:
         time.sleep(trial.lasts)
         shell(undo % rail)

@@ -25,7 +25,7 @@ FAULTS = {
     "oneway": ("Stall: silent loss one way", 500, Trial("timeline:8", 1.5, fault="oneway")),
     "bulk-down": ("Stall in 1 MiB messages: link down", 100, Trial(f"timeline:{MIB}", 1.5, fault="down")),
     "bulk-drop": ("Stall in 1 MiB messages: silent loss", 500, Trial(f"timeline:{MIB}", 1.5, fault="drop")),
-    "absent": ("Delay: silent loss, sender outside MPI", 1000, Trial("absent-sender:700", 2, fault="drop", at=0)),
+    "absent": ("Delay: silent loss, sender outside MPI", 1000, Trial("absent-sender:999", 2, "drop", at=0.2, by=0.9)),
     "failback": ("A rail returns, until it is used", 3000, Trial(f"timeline:{MIB}", 5, fault="down", lasts=1)),
     "outage": ("Both rails return, until traffic resumes", 2000, Trial("timeline:8", 5, fault="all-down", lasts=2)),
 }
