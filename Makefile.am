@@ -44,6 +44,7 @@ include mca/pml/Makefile.inc
 include mca/coll/Makefile.inc
 include mca/osc/Makefile.inc
 include test/Makefile.inc
+include test/launch/Makefile.inc
 include mpi/Makefile.inc
 include test/btl/Makefile.inc
 include test/programs/Makefile.inc

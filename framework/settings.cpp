@@ -55,6 +55,7 @@ void restore_origin(const std::string& name, Setting& setting) {
     const char* note = std::getenv((origin_prefix + name).c_str());
     if (note == nullptr || !std::string_view(note).starts_with(setting.value + '@')) return;
     setting.origin = note + setting.value.size() + 1;
+    if (setting.origin.starts_with("environment ")) return;
     setting.source = setting.origin == "command line" ? Setting::Source::command_line : Setting::Source::file;
 }
 
@@ -79,6 +80,13 @@ void add_from_environment(Settings& settings, std::string_view prefix) {
 std::string canonical_parameter_name(std::string_view name) {
     constexpr std::string_view alias = "btl_vader_";
     return name.starts_with(alias) ? "btl_sm_" + std::string(name.substr(alias.size())) : std::string(name);
+}
+
+std::string parameter_in_variable(std::string_view variable) {
+    for (const std::string_view prefix : {own_prefix, open_mpi_prefix}) {
+        if (variable.starts_with(prefix)) return canonical_parameter_name(variable.substr(prefix.size()));
+    }
+    return "";
 }
 
 void require_parameter_name(std::string_view name, const std::string& origin) {

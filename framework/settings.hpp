@@ -22,6 +22,9 @@ using Settings = std::map<std::string, Setting, std::less<>>;
 // Open MPI's btl_vader_* are btl_sm_*.
 std::string canonical_parameter_name(std::string_view name);
 
+// The parameter that an environment variable of this name sets, or "".
+std::string parameter_in_variable(std::string_view variable);
+
 // Throws Error unless it could be a parameter's name. `origin` says where it was written.
 void require_parameter_name(std::string_view name, const std::string& origin);
 

@@ -45,24 +45,20 @@ private:
     std::string published_;
 };
 
-std::string variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-}
-
 // Running each process as a job of its own would give wrong results in silence.
 void refuse_other_launchers() {
-    const auto count = [](const char* name) { return parse_count(variable(name)).value_or(0); };
+    const auto count = [](const char* name) { return parse_count(environment_variable(name)).value_or(0); };
     const auto refuse = [](const char* launcher, const char* remedy) {
         throw Error(Status::bad_input,
                     format("this process was started by %s, which offers it no PMIx server. %s", launcher, remedy));
     };
     constexpr char use_another[] = "Use Shunt's mpirun, or prterun, orterun or srun --mpi=pmix.";
-    const bool by_hydra = count("MPI_LOCALNRANKS") > 0 || !variable("PMI_PORT").empty();
-    if (!by_hydra && count("SLURM_STEP_NUM_TASKS") > 1 && !variable("SLURM_PROCID").empty()) {
+    const bool by_hydra = count("MPI_LOCALNRANKS") > 0 || !environment_variable("PMI_PORT").empty();
+    if (!by_hydra && count("SLURM_STEP_NUM_TASKS") > 1 && !environment_variable("SLURM_PROCID").empty()) {
         refuse("srun", "Use srun --mpi=pmix, or Shunt's mpirun.");
     }
-    if (count("PMI_SIZE") > 1 || !variable("PMI_PORT").empty()) refuse("a PMI launcher such as Hydra", use_another);
+    if (count("PMI_SIZE") > 1 || !environment_variable("PMI_PORT").empty())
+        refuse("a PMI launcher such as Hydra", use_another);
     if (count("OMPI_COMM_WORLD_SIZE") > 1) refuse("an old Open MPI launcher", use_another);
     if (count("ALPS_APP_PE") > 0) refuse("aprun", use_another);
 }
@@ -70,13 +66,13 @@ void refuse_other_launchers() {
 // A program that a rank starts with system() inherits the rank's variables, but is not the rank.
 std::unique_ptr<Job> join_as_launched() {
     constexpr char claim_variable[] = "SHUNT_RANK_TAKEN";
-    if (variable("PMIX_NAMESPACE").empty()) {
+    if (environment_variable("PMIX_NAMESPACE").empty()) {
         refuse_other_launchers();
         return std::make_unique<Singleton>();
     }
-    const std::string rank = variable("PMIX_NAMESPACE") + ' ' + variable("PMIX_RANK") + ' ';
+    const std::string rank = environment_variable("PMIX_NAMESPACE") + ' ' + environment_variable("PMIX_RANK") + ' ';
     const std::string claim = rank + std::to_string(getpid());
-    const std::string earlier = variable(claim_variable);
+    const std::string earlier = environment_variable(claim_variable);
     if (earlier.starts_with(rank) && earlier != claim) return std::make_unique<Singleton>();
     if (earlier != claim) setenv(claim_variable, claim.c_str(), 1);
     return join_pmix_job();

@@ -44,3 +44,23 @@ install-exec-hook:
 	cd '$(DESTDIR)$(bindir)' && rm -f mpiexec mpic++ && $(LN_S) mpirun mpiexec && $(LN_S) mpicxx mpic++
 uninstall-hook:
 	rm -f '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(bindir)/mpic++'
+
+# Nothing refers to a parameter from outside its file, so only linking the whole library shows them all.
+bin_PROGRAMS += runtime/shunt_info
+runtime_shunt_info_SOURCES = runtime/shunt_info.cpp
+runtime_shunt_info_LDFLAGS = $(AM_LDFLAGS) -Wl,--whole-archive,.libs/libcore.a,--no-whole-archive
+runtime_shunt_info_LDADD = $(libmpi_abi_la_OBJECTS) $(libmpi_abi_la_LIBADD)
+runtime_shunt_info_DEPENDENCIES = $(libmpi_abi_la_OBJECTS) $(libmpi_abi_la_DEPENDENCIES)
+
+dist_man_MANS += runtime/man/mpicc.1 runtime/man/mpicxx.1 runtime/man/mpiexec.1 runtime/man/mpirun.1 \
+	runtime/man/shunt_info.1
+
+# Written as it is installed, because the folders may be given only then.
+mpipcdir = $(libdir)/pkgconfig
+mpipc_DATA = runtime/shunt.pc
+.PHONY: runtime/shunt.pc
+runtime/shunt.pc:
+	@$(MKDIR_P) $(@D) && rm -f $@ && $(fill_in) \
+	    -e "s|@INCLUDE_FROM_HERE[@]|$$(realpath -ms --relative-to='$(mpipcdir)' '$(includedir)')|" $(srcdir)/$@.in >$@
+CLEANFILES += runtime/shunt.pc
+EXTRA_DIST += runtime/shunt.pc.in

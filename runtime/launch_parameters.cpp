@@ -18,7 +18,7 @@ const Parameter report_bindings({"hwloc_base_report_bindings", SHUNT_PARAMETER_B
 const Parameter kill_delay({"mpirun_kill_delay", SHUNT_PARAMETER_SECONDS, "2",
                             "How long mpirun lets ranks tidy up after it signals them to end, before it kills them."});
 
-const Parameter launcher(
+const Parameter chosen_launcher(
     {"mpirun_launcher", SHUNT_PARAMETER_TEXT, "",
      "The program to which mpirun hands the job: prterun, orterun or srun, by name or path, or none to stay on this "
      "host. If empty, srun in a Slurm allocation, and for other hosts the first of prterun and orterun on PATH."});

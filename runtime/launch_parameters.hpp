@@ -9,6 +9,6 @@ extern const Parameter binding_policy;
 extern const Parameter mapping_policy;
 extern const Parameter report_bindings;
 extern const Parameter kill_delay;
-extern const Parameter launcher;
+extern const Parameter chosen_launcher;
 
 } // namespace shunt::launch

@@ -10,6 +10,9 @@ namespace shunt {
 
 std::string this_host_name();
 
+// Empty if it is not set.
+std::string environment_variable(const char* name);
+
 // The contents of a file in /proc or /sys, or nothing if it cannot be read.
 std::optional<std::string> read_kernel_file(const std::string& path);
 

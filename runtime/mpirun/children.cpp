@@ -58,7 +58,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
 }
 
 [[noreturn]] void become(const Child& child, pid_t parent, char** arguments, char** environment) {
-    setpgid(0, 0);
+    if (child.leads_group) setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, child.when_orphaned);
     if (getppid() != parent) _exit(1);
     for (int stream = 0; stream < 3; ++stream) {
@@ -67,7 +67,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
     if (child.gate[0] >= 0) {
         close(child.gate[1]);
         char byte = 0;
-        while (read(child.gate[0], &byte, 1) < 0 && errno == EINTR) continue;
+        if (read(child.gate[0], &byte, 1) != 1) _exit(1);
     }
     if (!child.folder.empty() && chdir(child.folder.c_str()) != 0) give_up("enter ", child.folder.c_str());
     if (!child.processors.empty()) {
@@ -130,7 +130,7 @@ pid_t start_child(const Child& child) {
         throw Error(Status::no_resources,
                     "cannot start another process: " + error_text(errno) + ". Ask for fewer ranks, or raise ulimit -u");
     }
-    setpgid(process, process); // here too, so that the group exists before it is first signalled
+    if (child.leads_group) setpgid(process, process); // here too, so that the group exists before it is first signalled
     return process;
 }
 

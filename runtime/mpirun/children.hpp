@@ -35,11 +35,12 @@ struct Child {
     std::vector<unsigned long> processors; // empty to stay
     int streams[3] = {0, 1, 2};
     std::optional<rlimit> descriptor_limit;
-    int gate[2] = {-1, -1};      // a pipe: the child runs its program only when every writing end is closed
+    bool leads_group = true;
+    int gate[2] = {-1, -1};      // a pipe: the child runs its program only once it has read a byte there
     int when_orphaned = SIGKILL; // the signal that it gets if its parent dies
 };
 
-// The child leads a new process group. Throws Error.
+// Throws Error.
 pid_t start_child(const Child& child);
 
 // Every process for which the test holds.

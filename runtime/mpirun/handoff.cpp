@@ -20,11 +20,6 @@ void append(Words& words, const Words& more) {
     words.insert(words.end(), more.begin(), more.end());
 }
 
-std::string variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
-}
-
 std::string base_name(const std::string& path) {
     return path.substr(path.rfind('/') + 1);
 }
@@ -49,7 +44,7 @@ const std::vector<Host>& hosts_of(const Options& options, const Application& app
 
 // The name or path of the launcher to use, or "" for none.
 std::string choose_launcher(const Options& options) {
-    if (std::string chosen = launcher.text(); !chosen.empty()) return chosen == "none" ? "" : chosen;
+    if (std::string chosen = chosen_launcher.text(); !chosen.empty()) return chosen == "none" ? "" : chosen;
     bool named = false;
     bool remote = false;
     for (const Application& application : options.applications) {
@@ -60,12 +55,12 @@ std::string choose_launcher(const Options& options) {
     }
     if (named && !remote) return "";
     // Inside a rank or a task of srun, the allocation is already in use.
-    const bool in_step =
-        !variable("PMIX_RANK").empty() || parse_count(variable("SLURM_STEP_NUM_TASKS")).value_or(0) > 1;
-    if (!variable("SLURM_JOB_ID").empty() && (remote || !in_step)) return "srun";
+    const bool in_step = !environment_variable("PMIX_RANK").empty() ||
+                         parse_count(environment_variable("SLURM_STEP_NUM_TASKS")).value_or(0) > 1;
+    if (!environment_variable("SLURM_JOB_ID").empty() && (remote || !in_step)) return "srun";
     if (!remote) return "";
     for (const char* name : {"prterun", "orterun"}) {
-        if (find_on_path(name, variable("PATH"))) return name;
+        if (find_on_path(name, environment_variable("PATH"))) return name;
     }
     throw Error(Status::bad_input,
                 "starting ranks on other hosts needs prterun or orterun, and neither is on PATH. Install one on every "
@@ -73,35 +68,47 @@ std::string choose_launcher(const Options& options) {
 }
 
 // The other hosts may lack this one's environment and files, so every setting travels as a variable.
-Environment variables_to_forward(const Application& application, const Options& options) {
+Environment settings_to_forward() {
     Environment variables;
     for (const auto& [name, setting] : user_settings()) {
         if (is_launcher_parameter(name)) continue;
         for (const std::string& entry : environment_entries(name, setting)) set_entry(variables, entry);
-    }
-    for (const auto& [name, value] : application.exports) {
-        const std::size_t marker = name.find("_MCA_");
-        const bool is_parameter = name.starts_with("SHUNT_MCA_") || name.starts_with("OMPI_MCA_");
-        const std::string parameter = is_parameter ? canonical_parameter_name(name.substr(marker + 5)) : "";
-        const auto given = options.settings.find(parameter);
-        if (given != options.settings.end() && given->second.source == Setting::Source::command_line) continue;
-        variables[is_parameter && !is_launcher_parameter(parameter) ? "SHUNT_MCA_" + parameter : name] = value;
     }
     return variables;
 }
 
 // Open MPI's launchers read OMPI_MCA_* themselves, and Shunt's values would mean nothing or harm to them.
 Environment environment_for_launcher() {
-    Environment environment = current_environment();
-    std::erase_if(environment, [](const auto& entry) {
-        return entry.first.starts_with("OMPI_MCA_") && !is_launcher_parameter(entry.first.substr(9));
-    });
+    Environment environment = settings_to_forward();
+    for (const auto& [name, value] : current_environment()) {
+        const bool is_ours = name.starts_with("OMPI_MCA_") && !is_launcher_parameter(parameter_in_variable(name));
+        if (!is_ours) environment.emplace(name, value);
+    }
     return environment;
+}
+
+// A part's variables: NAME if the launcher's environment has the value, which thus stays out of sight of ps, and
+// otherwise NAME=VALUE.
+Words exports_of(const Application& application, const Options& options, const Environment& of_launcher) {
+    Environment variables = settings_to_forward();
+    for (const auto& [name, value] : application.exports) {
+        const std::string parameter = parameter_in_variable(name);
+        if (options.settings.contains(parameter)) continue; // --mca outranks the environment
+        variables[parameter.empty() || is_launcher_parameter(parameter) ? name : "SHUNT_MCA_" + parameter] = value;
+    }
+    Words exports;
+    for (const auto& [name, value] : variables) {
+        const auto inherited = of_launcher.find(name);
+        exports.push_back(inherited != of_launcher.end() && inherited->second == value ? name
+                                                                                       : join({name, value}, "="));
+    }
+    return exports;
 }
 
 std::string host_list(const std::vector<Host>& hosts) {
     Words items;
-    for (const Host& host : hosts) items.push_back(format("%s:%d", host.name.c_str(), host.slots));
+    for (const Host& host : hosts)
+        items.push_back(host.name + ':' + (host.one_per_core ? "*" : std::to_string(host.slots)));
     return join(items, ",");
 }
 
@@ -116,10 +123,18 @@ Words command_of(const Application& application) {
     return command;
 }
 
+// With any policy but these two, permission to oversubscribe has prterun put every rank on the first host.
+std::string mapping_for_prterun() {
+    std::string mapping = lower_case(mapping_policy.text());
+    if (mapping.empty() || mapping.starts_with(':')) mapping.insert(0, "slot");
+    const bool keeps_to_slots = mapping.starts_with("slot") || mapping.starts_with("node");
+    if (keeps_to_slots && mapping.find("oversubscribe") == std::string::npos) mapping += ":oversubscribe";
+    return mapping;
+}
+
 void add_open_mpi_placement(Words& words, bool is_prterun) {
     if (!binding_policy.text().empty()) append(words, {"--bind-to", binding_policy.text()});
-    std::string mapping = mapping_policy.text();
-    if (is_prterun && lower_case(mapping).find("oversubscribe") == std::string::npos) mapping += ":OVERSUBSCRIBE";
+    const std::string mapping = is_prterun ? mapping_for_prterun() : mapping_policy.text();
     if (!is_prterun) words.emplace_back("--oversubscribe");
     if (!mapping.empty()) append(words, {"--map-by", mapping});
     if (report_bindings.boolean()) append(words, is_prterun ? Words{"--display", "bind"} : Words{"--report-bindings"});
@@ -156,43 +171,42 @@ void plan_open_mpi(Child& child, const Options& options, bool is_prterun) {
         if (const auto& hosts = hosts_of(options, application); !hosts.empty())
             append(words, {"--host", host_list(hosts)});
         if (!application.folder.empty()) append(words, {"--wdir", application.folder});
-        // Through env, because the launchers' own -x treats ; and = in a value, and each part's variables, unalike.
-        words.emplace_back("/usr/bin/env");
-        for (const auto& [name, value] : variables_to_forward(application, options))
-            words.push_back(join({name, value}, "="));
+        for (const std::string& entry : exports_of(application, options, child.environment))
+            append(words, {"-x", entry});
         append(words, command_of(application));
     }
 }
 
 // The host of each rank, filling slots in order, or one rank to each in turn.
 Words hosts_of_ranks(const std::vector<Host>& hosts, int ranks, const Placement& placement) {
+    const bool per_host = placement.ranks_per_object > 0 && placement.map_by == HWLOC_OBJ_MACHINE;
     Words round;
     for (const Host& host : hosts) {
-        const bool per_host = placement.ranks_per_object > 0 && placement.map_by == HWLOC_OBJ_MACHINE;
-        round.insert(round.end(),
-                     per_host                 ? placement.ranks_per_object
-                     : placement.across_hosts ? 1
-                                              : host.slots,
-                     host.name);
+        const int share = placement.across_hosts ? 1 : host.slots;
+        round.insert(round.end(), per_host ? placement.ranks_per_object : share, host.name);
     }
-    if (ranks == 0) ranks = placement.ranks_per_object > 0 ? static_cast<int>(round.size()) : total_slots(hosts);
+    if (ranks == 0) ranks = per_host ? static_cast<int>(round.size()) : total_slots(hosts);
     Words names;
     for (int rank = 0; rank < ranks; ++rank) names.push_back(round[rank % round.size()]);
     return names;
 }
 
-void add_srun_binding(Words& words, const Placement& placement) {
-    std::string level;
-    if (placement.binding == Placement::Binding::none) level = "none";
-    if (placement.binding == Placement::Binding::chosen) {
-        const bool narrow = placement.bind_to == HWLOC_OBJ_CORE || placement.bind_to == HWLOC_OBJ_L1CACHE ||
-                            placement.bind_to == HWLOC_OBJ_L2CACHE;
-        level = placement.bind_to == HWLOC_OBJ_PU         ? "threads"
-                : narrow                                  ? "cores"
-                : placement.bind_to == HWLOC_OBJ_NUMANODE ? "ldoms"
-                                                          : "sockets";
+const char* srun_level(hwloc_obj_type_t level) {
+    switch (level) {
+    case HWLOC_OBJ_PU: return "threads";
+    case HWLOC_OBJ_CORE:
+    case HWLOC_OBJ_L1CACHE:
+    case HWLOC_OBJ_L2CACHE: return "cores";
+    case HWLOC_OBJ_NUMANODE: return "ldoms";
+    default: return "sockets";
     }
-    const Words parts = split_list((report_bindings.boolean() ? "verbose," : "") + level);
+}
+
+void add_srun_binding(Words& words, const Placement& placement) {
+    Words parts;
+    if (report_bindings.boolean()) parts.emplace_back("verbose");
+    if (placement.binding == Placement::Binding::none) parts.emplace_back("none");
+    if (placement.binding == Placement::Binding::chosen) parts.emplace_back(srun_level(placement.bind_to));
     if (!parts.empty()) words.push_back("--cpu-bind=" + join(parts, ","));
     if (placement.units_per_rank > 0) words.push_back(format("--cpus-per-task=%d", placement.units_per_rank));
 }
@@ -218,7 +232,7 @@ int add_srun_hosts(Words& words, const Options& options, const Placement& placem
                             : placement.map_by == HWLOC_OBJ_CORE  ? "core"
                                                                   : "socket";
         words.push_back(format("--ntasks-per-%s=%d", level, placement.ranks_per_object));
-        const int nodes = parse_count(variable("SLURM_JOB_NUM_NODES")).value_or(0);
+        const int nodes = parse_count(environment_variable("SLURM_JOB_NUM_NODES")).value_or(0);
         if (ranks == 0 && placement.map_by == HWLOC_OBJ_MACHINE) ranks = nodes * placement.ranks_per_object;
     } else if (placement.across_hosts) {
         words.emplace_back("--distribution=cyclic");
@@ -226,23 +240,39 @@ int add_srun_hosts(Words& words, const Options& options, const Placement& placem
     return ranks;
 }
 
-// A shell script that becomes the right part of "a : b" for its task. srun's own --multi-prog cannot vary the folder.
-std::string script_for_parts(const Options& options) {
+// srun passes its whole environment on, so only what differs from that is left to set.
+Words assignments_of(const Application& application, const Options& options, const Environment& of_launcher) {
+    Words exports = exports_of(application, options, of_launcher);
+    std::erase_if(exports, [](const std::string& entry) { return entry.find('=') == std::string::npos; });
+    return exports;
+}
+
+// A shell script that becomes the right part of "a : b" for its task. srun's own --multi-prog cannot vary the folder
+// or the environment.
+std::string script_for_parts(const Options& options, const Environment& of_launcher) {
     std::string script;
     int end = 0;
-    for (std::size_t part = 0; part < options.applications.size(); ++part) {
-        const Application& application = options.applications[part];
-        Words command = {"exec", "env", format("SHUNT_APPNUM=%zu", part)};
-        for (const auto& [name, value] : variables_to_forward(application, options))
-            command.push_back(join({name, value}, "="));
-        append(command, command_of(application));
+    for (const Application& application : options.applications) {
+        Words exports = {"export", format("SHUNT_APPNUM=%td", &application - options.applications.data())};
+        append(exports, assignments_of(application, options, of_launcher));
+        std::string part = shell_line(exports) + " && exec " + shell_line(command_of(application));
+        if (!application.folder.empty()) part.insert(0, shell_line({"cd", application.folder}) + " && ");
         end += application.ranks;
-        const std::string enter =
-            application.folder.empty() ? "" : shell_line({"cd", application.folder}) + " || exit; ";
-        script +=
-            format("if [ \"$SLURM_PROCID\" -lt %d ]; then %s%s; fi; ", end, enter.c_str(), shell_line(command).c_str());
+        const bool is_last = &application == &options.applications.back();
+        script += is_last ? part : format("if [ $SLURM_PROCID -lt %d ]; then %s; exit; fi; ", end, part.c_str());
     }
-    return script + "exit 1";
+    return script;
+}
+
+// From a list such as "72(x2),36".
+long long allocated_processors() {
+    long long total = 0;
+    for (const std::string& item : split_list(environment_variable("SLURM_JOB_CPUS_PER_NODE"))) {
+        const std::size_t times = item.find("(x");
+        const std::string hosts = times == std::string::npos ? "1" : item.substr(times + 2, item.size() - times - 3);
+        total += 1LL * parse_count(item.substr(0, times)).value_or(0) * parse_count(hosts).value_or(1);
+    }
+    return total;
 }
 
 void plan_srun(Child& child, const Options& options) {
@@ -251,25 +281,25 @@ void plan_srun(Child& child, const Options& options) {
     append(words, {"--mpi=pmix", "--kill-on-bad-exit", "--export=ALL"});
     const int ranks = add_srun_hosts(words, options, placement);
     if (ranks > 0) words.push_back(format("--ntasks=%d", ranks));
-    if (ranks > parse_count(variable("SLURM_NTASKS")).value_or(0)) words.emplace_back("--overcommit");
-    if (ranks > 0 && ranks < parse_count(variable("SLURM_JOB_NUM_NODES")).value_or(0)) {
+    if (ranks > allocated_processors() || !options.applications.front().hosts.empty())
+        words.emplace_back("--overcommit");
+    if (ranks > 0 && ranks < parse_count(environment_variable("SLURM_JOB_NUM_NODES")).value_or(0)) {
         words.push_back(format("--nodes=1-%d", ranks));
     }
     add_srun_binding(words, placement);
     if (options.tag_output) words.emplace_back("--label");
     words.emplace_back(options.first_rank_reads_input ? "--input=0" : "--input=none");
-    if (options.applications.size() > 1) return append(words, {"/bin/sh", "-c", script_for_parts(options)});
 
-    const Application& application = options.applications.front();
-    if (!application.folder.empty()) words.push_back("--chdir=" + application.folder);
-    for (const auto& [name, value] : variables_to_forward(application, options)) child.environment[name] = value;
-    append(words, command_of(application));
+    const Application& first = options.applications.front();
+    const bool plain = options.applications.size() == 1 && first.folder.empty() &&
+                       assignments_of(first, options, child.environment).empty();
+    append(words, plain ? command_of(first) : Words{"/bin/sh", "-c", script_for_parts(options, child.environment)});
 }
 
 class HandedJob final : public Keeper {
 public:
-    HandedJob(const Options& options, const Child& child, Descriptor lifeline) : Keeper(options, std::move(lifeline)) {
-        treat_as_launchers();
+    HandedJob(const Options& options, const Child& child, Descriptor lifeline)
+        : Keeper(Children::launcher, options, std::move(lifeline)) {
         adopt(start_child(child));
     }
 
@@ -291,9 +321,9 @@ std::optional<Child> plan_handoff(const Options& options) {
     if (chosen.empty()) return std::nullopt;
     const std::string kind = base_name(chosen);
     if (kind != "srun" && kind != "prterun" && !kind.starts_with("orterun")) {
-        launcher.reject("prterun, orterun or srun, a path that ends in one of these, or none");
+        chosen_launcher.reject("prterun, orterun or srun, a path that ends in one of these, or none");
     }
-    const auto program = kind == chosen ? find_on_path(chosen, variable("PATH")) : chosen;
+    const auto program = kind == chosen ? find_on_path(chosen, environment_variable("PATH")) : chosen;
     if (!program) {
         throw Error(Status::bad_input, format("this job is for %s, which is not on PATH. Install it, or give --mca "
                                               "mpirun_launcher none to run on this host alone",
@@ -302,6 +332,7 @@ std::optional<Child> plan_handoff(const Options& options) {
     // By its bare name where possible: a path tells Open MPI's launchers that the other hosts have them there too.
     Child child{*program, {chosen}, environment_for_launcher()};
     child.when_orphaned = SIGTERM;
+    child.leads_group = false;
     if (kind == "srun")
         plan_srun(child, options);
     else

@@ -55,6 +55,7 @@ Host parse_line(const TextLine& line) {
             throw bad_host(line.place, line.text, remedy);
         (is_limit ? limit : slots) = parse_slots(line.place, words[at + 1]);
     }
+    host.one_per_core = words.size() == 1 && host.name == words[0];
     host.slots = slots.value_or(limit.value_or(host.slots));
     return host;
 }
@@ -68,6 +69,7 @@ void merge_repeats(std::vector<Host>& hosts, const std::string& place) {
         const auto [entry, is_new] = positions.emplace(host.name, merged.size());
         if (is_new) merged.push_back({host.name, 0});
         merged[entry->second].slots += host.slots;
+        merged[entry->second].one_per_core = is_new && host.one_per_core;
     }
     hosts = std::move(merged);
 }

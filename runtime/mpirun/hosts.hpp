@@ -10,8 +10,7 @@ namespace shunt::launch {
 struct Host {
     std::string name;
     int slots = 1;
-
-    bool operator==(const Host&) const = default;
+    bool one_per_core = false; // a hostfile named it once and gave no number; `slots` is then only a lower bound
 };
 
 // From "a,b:4". A host named again gains slots. Both throw Error.

@@ -26,6 +26,11 @@ bool ends_the_job(int signal) {
     return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
+// The terminal sends such a signal to its whole foreground group, and a launcher takes a second one for impatience.
+bool is_from_the_keyboard(int signal, int code) {
+    return code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT || signal == SIGTSTP);
+}
+
 sigset_t handled_signals() {
     sigset_t set;
     sigemptyset(&set);
@@ -47,10 +52,12 @@ void clear_up_after(pid_t keeper) {
     }
 }
 
-int relay_signals_to(pid_t keeper, const sigset_t& handled) {
+int relay_signals_to(pid_t keeper, Children children, const sigset_t& handled) {
     for (;;) {
-        const int signal = sigwaitinfo(&handled, nullptr);
-        if (signal > 0 && signal != SIGCHLD) kill(keeper, signal);
+        siginfo_t taken{};
+        const int signal = sigwaitinfo(&handled, &taken);
+        const bool has_it = children == Children::launcher && is_from_the_keyboard(signal, taken.si_code);
+        if (signal > 0 && signal != SIGCHLD && !has_it) kill(keeper, signal);
         if (signal == SIGTSTP) raise(SIGSTOP);
 
         siginfo_t end{};
@@ -68,7 +75,7 @@ int relay_signals_to(pid_t keeper, const sigset_t& handled) {
 
 } // namespace
 
-int run_in_keeper(const std::function<int(Descriptor)>& job) {
+int run_in_keeper(Children children, const std::function<int(Descriptor)>& job) {
     const sigset_t handled = handled_signals();
     std::signal(SIGCHLD, SIG_DFL);
     std::signal(SIGPIPE, SIG_IGN);
@@ -78,18 +85,19 @@ int run_in_keeper(const std::function<int(Descriptor)>& job) {
 
     const pid_t keeper = fork();
     if (keeper < 0) throw Error(Status::no_resources, "cannot start a process: " + error_text(errno));
-    if (keeper > 0) return relay_signals_to(keeper, handled);
+    if (keeper > 0) return relay_signals_to(keeper, children, handled);
 
     lifeline.writer.reset();
-    setsid();
+    if (children == Children::ranks) setsid();
     prctl(PR_SET_NAME, "shunt-keeper"); // so that it outlives a kill of all that is called mpirun
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     _exit(job(std::move(lifeline.reader)));
 }
 
-Keeper::Keeper(const Options& options, Descriptor lifeline)
-    : lifeline_(std::move(lifeline)),
-      kill_delay_(kill_delay.duration()),
+Keeper::Keeper(Children children, const Options& options, Descriptor lifeline)
+    : keeps_ranks_(children == Children::ranks),
+      lifeline_(std::move(lifeline)),
+      kill_delay_(kill_delay.duration() + (keeps_ranks_ ? 0 : 10 * second)),
       timeout_at_(options.timeout == never ? never : monotonic_now() + options.timeout),
       timeout_text_(options.timeout_text) {
     const sigset_t handled = handled_signals();
@@ -136,12 +144,7 @@ void Keeper::end_job(int signal) {
     if (std::exchange(ending_, true)) return;
     kill_at_ = std::min(kill_at_, monotonic_now() + kill_delay_);
     signal_children(signal);
-    signal_children(SIGCONT);
-}
-
-void Keeper::treat_as_launchers() {
-    launchers_ = true;
-    kill_delay_ += 10 * second;
+    if (keeps_ranks_) signal_children(SIGCONT);
 }
 
 // Returns whether this process has any child left. As a subreaper, it has one for as long as it has any descendant.
@@ -169,7 +172,7 @@ bool Keeper::wait(int descriptor, Nanos deadline) {
         lifeline_.reset();
         interrupted_ = true;
         fail(128 + SIGKILL, "");
-        if (!launchers_) kill_at_ = monotonic_now();
+        if (keeps_ranks_) kill_at_ = monotonic_now();
         end_job(SIGTERM);
     }
     return watched[0].revents != 0;
@@ -178,20 +181,21 @@ bool Keeper::wait(int descriptor, Nanos deadline) {
 void Keeper::take_signals() {
     for (signalfd_siginfo taken{}; read(signals_.get(), &taken, sizeof taken) == sizeof taken;) {
         const auto signal = static_cast<int>(taken.ssi_signo);
+        if (!keeps_ranks_ && is_from_the_keyboard(signal, taken.ssi_code)) continue;
         if (ends_the_job(signal)) {
             // Only a second Ctrl-C is impatience: timeout(1) and batch systems send their signal twice.
             if (std::exchange(interrupted_, true) && signal == SIGINT) kill_at_ = monotonic_now();
             fail(128 + signal, "ending the job on " + signal_name(signal));
             end_job(signal);
         } else if (signal != SIGCHLD) {
-            signal_children(signal == SIGTSTP && !launchers_ ? SIGSTOP : signal);
+            signal_children(signal == SIGTSTP && keeps_ranks_ ? SIGSTOP : signal);
         }
     }
 }
 
 void Keeper::signal_children(int signal) {
     // A wrapper script and the program that it started are both to stop, continue or end.
-    const bool whole_group = !launchers_ && signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGALRM;
+    const bool whole_group = keeps_ranks_ && signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGALRM;
     for (const pid_t child : children_) {
         if (child != 0 && (!whole_group || kill(-child, signal) != 0)) kill(child, signal);
     }

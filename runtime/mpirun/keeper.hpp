@@ -1,5 +1,5 @@
 // mpirun is two processes. The one that the user started only relays signals to its child, the keeper, which runs the
-// job in a session of its own. Whichever of them is killed, the other ends the job's processes.
+// job. Whichever of them is killed, the other ends the job's processes.
 #pragma once
 
 #include <sys/types.h>
@@ -15,14 +15,19 @@
 
 namespace shunt::launch {
 
+enum class Children : std::uint8_t {
+    ranks,   // in the keeper's own session, so that a signal to mpirun's process group reaches them once, through it
+    launcher // stays with the terminal, at which it may ask for a password. It needs time to end its own ranks
+};
+
 // Runs `job` in the keeper, and returns the exit status that it returned there.
-int run_in_keeper(const std::function<int(Descriptor lifeline)>& job);
+int run_in_keeper(Children children, const std::function<int(Descriptor lifeline)>& job);
 
 // The keeper's watch over its children and all their descendants: it forwards signals, enforces the timeout, and
 // returns only when no process is left.
 class Keeper {
 public:
-    Keeper(const Options& options, Descriptor lifeline);
+    Keeper(Children children, const Options& options, Descriptor lifeline);
     virtual ~Keeper() = default;
 
     // Returns the job's exit status. `news` is watched for reading, if it is not -1.
@@ -42,9 +47,6 @@ protected:
     // Signals the children, and kills what is left after the delay.
     void end_job(int signal);
     bool ending() const { return ending_; }
-    int running() const { return running_; }
-    // The children are launchers, which need a signal that they can catch, and time, to end their ranks.
-    void treat_as_launchers();
 
     // Called each time that the keeper wakes.
     virtual void review(const std::vector<Exit>& exits) = 0;
@@ -58,6 +60,7 @@ private:
     void signal_strays(int signal) const;
     void act_on_time();
 
+    bool keeps_ranks_;
     Descriptor lifeline_; // closes when the user's process dies
     Descriptor signals_;
     std::vector<pid_t> children_; // 0 once reaped
@@ -66,7 +69,6 @@ private:
     bool failed_ = false;
     bool ending_ = false;
     bool interrupted_ = false;
-    bool launchers_ = false;
     bool strays_told_ = false;
     Nanos kill_delay_;
     Nanos timeout_at_;

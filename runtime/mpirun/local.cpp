@@ -49,13 +49,18 @@ rlimit raise_descriptor_limit() {
     return limit;
 }
 
+// 0 if the cores are to decide.
+int slots_given(const Application& application) {
+    return application.hosts.size() == 1 && application.hosts[0].one_per_core ? 0 : total_slots(application.hosts);
+}
+
 // Each rank's part of "a : b".
 std::vector<int> applications_of_ranks(const Options& options, const Topology& topology, const Placement& placement) {
     std::vector<int> parts;
     for (std::size_t part = 0; part < options.applications.size(); ++part) {
         const Application& application = options.applications[part];
         int ranks = application.ranks;
-        if (ranks == 0 && placement.ranks_per_object == 0) ranks = total_slots(application.hosts);
+        if (ranks == 0 && placement.ranks_per_object == 0) ranks = slots_given(application);
         if (ranks == 0) ranks = natural_rank_count(topology, placement);
         if (parts.size() + ranks > most_ranks) {
             throw Error(Status::bad_input, format("one host can run at most %d ranks", most_ranks));
@@ -103,7 +108,8 @@ bool same_file(int one, int other) {
 
 class LocalJob final : public Keeper {
 public:
-    LocalJob(const Options& options, Descriptor lifeline) : Keeper(options, std::move(lifeline)), options_(options) {}
+    LocalJob(const Options& options, Descriptor lifeline)
+        : Keeper(Children::ranks, options, std::move(lifeline)), options_(options) {}
 
     int run() {
         const Placement placement = placement_for(options_);
@@ -114,7 +120,7 @@ public:
             templates.push_back(describe_application(options_, application, environment_));
         }
         const std::vector<CpuSet> bindings = bind(placement);
-        const int slots = total_slots(options_.applications.front().hosts);
+        const int slots = slots_given(options_.applications.front());
         const Server server(topology_, parts, std::max(size(), slots > 0 ? slots : natural_rank_count(topology_, {})));
         start_ranks(server, templates, parts, bindings);
 
@@ -160,15 +166,15 @@ private:
                      const std::vector<CpuSet>& bindings) {
         const bool one_stream = !options_.tag_output && same_file(STDOUT_FILENO, STDERR_FILENO); // keeps their order
         const Descriptor no_input(::open("/dev/null", O_RDONLY | O_CLOEXEC));
-        gate_ = Pipe::make();
+        const Pipe gate = Pipe::make();
         for (int rank = 0; rank < size(); ++rank) {
             Child child = templates[parts[rank]];
             server.admit(rank, child.environment);
             name_rank(rank, child.environment);
             if (!bindings.empty()) child.processors = bindings[rank].mask();
             child.descriptor_limit = users_descriptor_limit_;
-            child.gate[0] = gate_.reader.get();
-            child.gate[1] = gate_.writer.get();
+            child.gate[0] = gate.reader.get();
+            child.gate[1] = gate.writer.get();
 
             const Descriptor output = open_stream(rank, STDOUT_FILENO);
             const Descriptor errors = one_stream ? Descriptor() : open_stream(rank, STDERR_FILENO);
@@ -178,7 +184,10 @@ private:
             adopt(start_child(child));
         }
         require_spare_descriptors(no_input);
-        gate_ = {};
+        const std::string passes(ranks_.size(), '.');
+        if (write(gate.writer.get(), passes.data(), passes.size()) != size()) {
+            throw Error(Status::failed, "cannot release the ranks: " + error_text(errno));
+        }
     }
 
     // Out of descriptors, PMIx would leave the ranks waiting for ever.
@@ -267,7 +276,6 @@ private:
     const Topology topology_ = usable_topology();
     CoreClaims claims_;
     Forwarder forwarder_;
-    Pipe gate_;
     std::vector<Rank> ranks_;
     bool any_joined_ = false;
     int absentee_ = -1; // a rank that ended without ever joining
@@ -277,7 +285,7 @@ private:
 
 int run_on_this_host(const Options& options, Descriptor lifeline) {
     forget_enclosing_job();
-    // Never destroyed: threads use it until the process exits, and after an error the gate must stay shut until then.
+    // Never destroyed: other threads use it until the process exits.
     static auto* const job = new LocalJob(options, std::move(lifeline));
     return job->run();
 }

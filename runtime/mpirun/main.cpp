@@ -49,7 +49,7 @@ int run(const Options& options) {
         std::puts(launcher ? describe_handoff(*launcher).c_str() : "# mpirun starts this job itself, on this host");
         return 0;
     }
-    return run_in_keeper([&](Descriptor lifeline) {
+    return run_in_keeper(launcher ? Children::launcher : Children::ranks, [&](Descriptor lifeline) {
         return reporting_errors([&] {
             return launcher ? run_handoff(options, *launcher, std::move(lifeline))
                             : run_on_this_host(options, std::move(lifeline));

@@ -196,9 +196,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
 
     for (const auto& entry : settings_from_environment()) parser.tuned.erase(entry.first);
     for (const auto& entry : parser.options.applications.front().exports) {
-        const std::string& name = entry.first;
-        if (!name.starts_with("SHUNT_MCA_") && !name.starts_with("OMPI_MCA_")) continue;
-        parser.tuned.erase(canonical_parameter_name(name.substr(name.find("_MCA_") + 5)));
+        parser.tuned.erase(parameter_in_variable(entry.first));
     }
     parser.options.settings.merge(parser.tuned);
     return std::move(parser.options);
