@@ -1,4 +1,5 @@
 pkginclude_HEADERS += framework/component.h
+EXTRA_DIST += framework/plugin.map
 
 libsupport_la_SOURCES += \
 	framework/clock.hpp \

@@ -25,7 +25,7 @@ copy/bin/mpicc -o copy/probe "$SHUNT_SOURCE/test/launch/probe.c"
     in_force 0m "environment OMPI_MCA_$name" --tune tuning
     export SHUNT_MCA_$name=0g
     in_force 0g "environment SHUNT_MCA_$name" --tune tuning
-    in_force +0 'command line' --tune tuning --mca $name +0
+    in_force 000 'command line' --tune tuning --mca $name 000
 )
 rm .shunt/mca-params.conf
 

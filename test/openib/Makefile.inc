@@ -9,7 +9,7 @@ test_unit_unit_tests_LDADD += mca/btl/openib/libopenib.la libsupport.la
 # The spy is preloaded into MPI jobs, and linked into the device tests. -rpath makes libtool build a shared object.
 check_LTLIBRARIES += test/openib/verbs_spy.la
 test_openib_verbs_spy_la_SOURCES = test/openib/verbs_spy.cpp test/openib/verbs_spy.hpp
-test_openib_verbs_spy_la_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(abs_builddir) -Wl,--no-as-needed
+test_openib_verbs_spy_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(abs_builddir) -Wl,--no-as-needed
 test_openib_verbs_spy_la_LIBADD = $(VERBS_LIBS) -ldl
 
 check_PROGRAMS += test/openib/device_tests
