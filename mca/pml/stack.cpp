@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "framework/parameter.hpp"
 #include "mca/bml/r2/r2.hpp"
 #include "mca/pml/ob1/ob1.hpp"
 
@@ -11,6 +12,11 @@ namespace {
 const Framework btl_framework{
     "btl", SHUNT_BTL_VERSION, sizeof(shunt_btl_component),
     "The transports to use, as a,b, or to leave out, as ^a,b. By default, all that work here"};
+
+// There is only one, but job scripts name it.
+const Framework pml_framework{"pml", 1, sizeof(shunt_component), "The point-to-point layer, which is always ob1"};
+const shunt_component ob1_component{1, sizeof ob1_component, "pml", "ob1", "Matching, striping, replay and rerouting"};
+const BuiltinComponent builtin_ob1{ob1_component};
 
 // Shared with the launcher's thread, which may outlive a wait that ends in an exception.
 enum class Fence { waiting, passed, failed };
@@ -27,6 +33,7 @@ struct Stack::Layers {
 };
 
 Stack::Stack(Job& job, bool several_threads) : layers_(new Layers{job}) {
+    if (pml_framework.select().empty()) reject_parameter("pml", "empty or ob1");
     const ob1::Settings settings = ob1::Settings::read();
     layers_->bml = bml::r2::open(job, btl_framework.select(), bml::r2::Settings::read());
     layers_->pml = std::make_unique<ob1::Ob1>(*layers_->bml, job.identity().size, settings);
