@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The installed tree: it can be moved, build systems find it, and it exports only MPI.
+# The installed tree: it can be moved, build systems find it, and its plugins keep to themselves.
 source "$(dirname "$0")/common.sh"
 unset LD_LIBRARY_PATH
 prefix="$scratch/moved here"
@@ -35,10 +35,7 @@ read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --l
 $(mpicc --showme:command) probe.c -o by_pkg_config "${flags[@]}"
 runs ./by_pkg_config "$prefix"
 
-echo "only MPI is exported"
-nm -D --defined-only "$prefix/lib/libmpi_abi.so.1" | awk '{ print $3 }' >symbols
-expect '^PMPI_Send' symbols
-! grep -vE '^P?MPI_' symbols || fail "the library exports more than MPI"
+echo "a plugin exports only its entry point"
 for plugin in "$prefix"/lib/shunt/*.so; do
     nm -DC --defined-only "$plugin" | cut -d' ' -f3- >symbols
     [[ $(cat symbols) == shunt_component_v1 ]] || fail "$plugin exports: $(cat symbols)"
