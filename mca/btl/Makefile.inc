@@ -21,12 +21,14 @@ mca_btl_sm_mca_btl_sm_la_LIBADD = libsupport.la
 
 mca_btl_tcp_mca_btl_tcp_la_SOURCES = \
 	mca/btl/tcp/endpoint.cpp \
-	mca/btl/tcp/framing.cpp \
-	mca/btl/tcp/framing.hpp \
 	mca/btl/tcp/interfaces.cpp \
 	mca/btl/tcp/interfaces.hpp \
 	mca/btl/tcp/modules.cpp \
 	mca/btl/tcp/tcp.cpp \
 	mca/btl/tcp/tcp.hpp
 mca_btl_tcp_mca_btl_tcp_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-mca_btl_tcp_mca_btl_tcp_la_LIBADD = libsupport.la
+mca_btl_tcp_mca_btl_tcp_la_LIBADD = mca/btl/tcp/libframing.la libsupport.la
+
+# Apart, so that the fuzz tests can link it.
+noinst_LTLIBRARIES += mca/btl/tcp/libframing.la
+mca_btl_tcp_libframing_la_SOURCES = mca/btl/tcp/framing.cpp mca/btl/tcp/framing.hpp

@@ -1,0 +1,17 @@
+check_PROGRAMS += test/failover/scenes test/failover/handover
+test_failover_scenes_SOURCES = test/failover/scenes.cpp
+test_failover_scenes_LDADD = $(test_programs_checked_LDADD)
+test_failover_scenes_LDFLAGS = $(test_programs_checked_LDFLAGS)
+test_failover_handover_SOURCES = test/failover/handover.cpp
+test_failover_handover_LDADD = $(test_programs_checked_LDADD)
+test_failover_handover_LDFLAGS = $(test_programs_checked_LDFLAGS)
+test/failover/scenes.o test/failover/handover.o: mpi/mpi.h
+
+failover_tests = \
+	test/failover/budgets.sh \
+	test/failover/moments.sh \
+	test/failover/rails.sh \
+	test/failover/strangers.sh \
+	test/failover/tsan.sh
+TESTS += $(failover_tests)
+EXTRA_DIST += $(failover_tests) test/failover/lib.sh test/failover/soak

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# A rail fails, in each way that the lab knows, under a checked job with collectives and derived datatypes in flight.
+# shellcheck source=test/support/two_hosts.sh
+source "$(dirname "$0")/../support/two_hosts.sh"
+# shellcheck source=test/failover/lib.sh
+source "$SHUNT_SOURCE/test/failover/lib.sh"
+
+# Long messages open the second rail, and each end must have it before a fault there can mean anything.
+start_on_both_rails() {
+    start_checked "$@" --collectives --datatypes
+    wait_for_lines 2 "$(event up tcp:rail1)" "$events"
+    more_rounds
+}
+
+for lost in 0 1; do
+    start_on_both_rails "rail$lost goes down for good" 4
+    rail down rail$lost
+    wait_for_loss rail$lost
+    finish_checked
+    expect "rank [02] on a: lost tcp:rail$lost to rank [13] on b \(.*\); now using tcp:rail$((1 - lost))" "$err"
+    (($(grep -c "lost tcp:rail$lost" "$err") <= 8)) || fail "a line for every pair: $(cat "$err")"
+    undo rail$lost
+done
+
+# One job lives through them all, and gets the rail back after each.
+mca=(--mca bml_r2_max_holdoff 0.5)
+start_on_both_rails "one fault after another" 2
+for fault in "on b rail down" "rail drop" "rail oneway" "rail reset"; do
+    echo "   $fault rail0"
+    : >"$events"
+    $fault rail0
+    wait_for_loss rail0 2
+    more_rounds
+    undo rail0
+    wait_for_lines 2 "$(event '(restored|up)' tcp:rail0)" "$events"
+    more_rounds
+done
+echo "   rail down rail1, which leaves only the rail that came back"
+rail down rail1
+wait_for_loss rail1
+finish_checked
+expect 'tcp:rail0 to rank 1 on b is back after' "$err"
+undo rail1
+
+mca=()
+start_on_both_rails "a flapping rail is held off for longer each time" 2
+for flap in 1 2 3; do
+    rail reset rail0
+    wait_for_lines $((2 * flap)) "$(event restored tcp:rail0)" "$events"
+done
+finish_checked
+# The holdoffs are 0.5, 1 and 2 s. A slow machine can only add to them.
+awk -F'[:,]' '/"rank":0/ && /rail0","cause/ { lost = $2 } /"rank":0/ && /restored/ { held = $2 - lost } END { exit held < 1.9 }' "$events" ||
+    fail "the third holdoff was short: $(cat "$events")"
+
+mca=(--mca bml_r2_keepalive_interval 0)
+for fault in down drop; do
+    rail $fault rail0
+    start_checked "rail0 is dead ($fault) before the start, with keepalive off" 2
+    refute "$(event up tcp:rail0)" "$events"
+    undo rail0
+    wait_for_lines 2 "$(event up tcp:rail0)" "$events"
+    finish_checked
+    expect 'lane tcp:rail1 to rank 1: sent [1-9]' "$err"
+    expect 'lane tcp:rail0 to rank 1: sent [1-9]' "$err"
+done
+
+for host in a b; do
+    for n in 0 1; do on $host ip address add "fd09:$n::$host/64" dev rail$n nodad; done
+done
+mca=(--mca btl_tcp_if_exclude 10.0.0.0/8)
+start_on_both_rails "over IPv6" 2
+[[ -n $(ss -tH state established src '[fd09::]/16') ]] || fail "no connection uses IPv6"
+rail down rail0
+wait_for_loss rail0
+finish_checked

@@ -1,0 +1,170 @@
+// Simulated BTLs that do everything that btl.h allows: they refuse, delay, lose, complete late, deliver after a close,
+// and notice a failure at one end only.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "framework/components.hpp"
+#include "mca/btl/adapter.hpp"
+#include "test/sim/world.hpp"
+
+namespace shunt::sim {
+
+class Btl;
+class Network;
+
+enum Sort : std::uint8_t { local, rdma, socket, sort_count }; // like sm, openib and tcp
+
+struct Rail {
+    enum class Fault { none, silent, silent_upwards, silent_downwards, link_down } fault = Fault::none;
+    int afflicted = 0; // link_down: the rank that sees it, and whose module has no address meanwhile
+
+    bool carries(int from, int to) const {
+        return fault == Fault::none || (fault == Fault::silent_upwards && from > to) ||
+               (fault == Fault::silent_downwards && from < to);
+    }
+};
+
+class End {
+public:
+    End(Btl& btl, std::uint32_t module, int peer) : btl_(btl), module_(module), peer_(peer) {}
+    End(const End&) = delete;
+
+    void close();
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                          void* token);
+    shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
+    void withdraw(void* exposure);
+    shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
+                          void* token);
+
+    // The kernel's or the adapter's part, which goes on whatever the process does. False if it can do nothing now.
+    bool transmit();
+    // The process's part.
+    bool has_news() const;
+    int deliver();
+    bool check(Nanos now);
+
+    void break_at_once(const char* cause) { failure_ = failure_ ? failure_ : cause; }
+    void sever();
+    void arrive_from_nowhere() { connection_is_news_ = true; }
+    void inject(std::vector<std::byte> header, std::vector<std::byte> payload);
+    // Whatever it may yet touch must belong to a request that is not complete.
+    void check_buffers() const;
+
+    shunt_btl_lane* lane = nullptr;
+    bool is_dialling = false;
+
+private:
+    struct Fragment {
+        std::vector<std::byte> header, payload;
+        const void* borrowed = nullptr;
+        void* token = nullptr;
+        std::byte* place = nullptr;
+        bool asked_for_place = false;
+    };
+    struct Read {
+        std::byte* destination;
+        std::size_t length, done;
+        std::uint64_t exposure, offset;
+        void* token;
+    };
+    struct Exposure {
+        std::uint64_t id;
+        const std::byte* data;
+        std::size_t length;
+    };
+
+    const Rail& rail() const;
+    bool reaches_other() const;
+    bool hears_other() const;
+    bool connect();
+    bool move_fragment();
+    bool move_read();
+    void deliver_fragment();
+
+    Btl& btl_;
+    std::uint32_t module_;
+    int peer_;
+    End* other_ = nullptr;
+    bool connection_is_news_ = false;
+    const char* failure_ = nullptr;
+    bool failure_told_ = false;
+    std::list<Fragment> outgoing_;
+    std::list<Fragment> arrived_;
+    std::vector<void*> completions_;
+    std::vector<Read> reads_;
+    std::vector<Exposure> exposures_;
+    bool awaits_ack_ = false;
+    bool turned_away_ = false;
+    bool was_accepted_ = false;
+    std::uint8_t first_kind_heard_ = 0;
+    Nanos gives_up_at_ = never;
+};
+
+class Btl : public btl::Adapter<Btl, End> {
+public:
+    explicit Btl(const shunt_btl_host& owner);
+    ~Btl();
+
+    std::size_t write_address(std::uint32_t module, void* out) const;
+    std::uint32_t rate_reach(std::uint32_t module, const shunt_btl_peer& peer) const;
+    End* dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane);
+    int poll();
+    bool run_timers(Nanos now);
+    int arm() const { return has_news() ? 0 : -1; }
+    bool has_news() const;
+
+    const shunt_btl_host& host;
+    Network& network;
+    World& world;
+    const Sort sort;
+    std::list<End> ends;
+    bool in_upcall = false;
+
+private:
+    std::vector<shunt_btl_module> traits_;
+    std::vector<const shunt_btl_module*> trait_pointers_;
+};
+
+class Network {
+public:
+    // Draws the number of rails of each sort, and their limits.
+    Network(World& owner, int ranks);
+    Network(const Network&) = delete;
+    ~Network() { current = nullptr; }
+
+    static inline Network* current = nullptr;
+    std::vector<Framework::Selected> components() const;
+
+    // Moves something along, if anything can move.
+    bool transmit();
+    bool has_news_for(int rank) const;
+    void check_buffers_of(int rank) const;
+
+    void break_something();
+    void break_everything();
+    void heal();
+
+    World& world;
+    std::vector<Rail> rails[sort_count];
+    std::uint32_t eager_limit[sort_count] = {};
+    std::uint32_t max_payload[sort_count] = {};
+    bool local_refuses_upwards = false; // as between containers
+    bool expects_junk = false;          // a fuzzer is speaking for some rank
+    std::vector<Btl*> btls;
+    std::uint64_t exposures = 0;
+    std::size_t leaked_ends = 0;
+    bool has_started = false;
+    bool rdma_addresses_published = true; // a lane whose address never reached the peer cannot be the only one
+    Sort opening = local;
+
+private:
+    void set_fault(Rail& rail, Rail::Fault fault);
+
+    int ranks_;
+};
+
+} // namespace shunt::sim

@@ -1,0 +1,59 @@
+// One simulated process: the real BML and PML, on the simulator's clock and BTLs.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "mca/bml/r2/r2.hpp"
+#include "mca/pml/ob1/ob1.hpp"
+#include "test/sim/network.hpp"
+
+namespace shunt::sim {
+
+// What a launcher knows, and the settings of the job.
+struct Launch {
+    // Draws them all: limits so small that every budget and ring is overrun.
+    Launch(Dice& dice, int ranks);
+
+    std::vector<int> hosts;
+    std::vector<std::string> published;
+    bml::r2::Settings bml;
+    pml::ob1::Settings pml;
+};
+
+class Rank : public Job {
+public:
+    Rank(Network& network, Launch& launch, int rank);
+    ~Rank() override;
+
+    int host_number(int rank) override { return launch_.hosts[rank]; }
+    std::string host_name(int rank) override { return "host" + std::to_string(host_number(rank)); }
+    void publish(const std::string& bytes) override { launch_.published[identity_.rank] = bytes; }
+    std::string lookup(int rank) override { return launch_.published[rank]; }
+    void start_fence(std::function<void(bool)>) override { throw Violation("the simulator does its own fencing"); }
+    int distance_to(const char*) override { return 0; }
+    [[noreturn]] void abort(int, const std::string& reason) override { throw Aborted("aborted: " + reason); }
+
+    pml::ob1::Ob1& pml() { return *pml_; }
+    bml::Bml& bml() { return *bml_; }
+
+    // As under the engine, a rank with nothing to do sleeps, and only its timers or its BTLs can wake it. So a timer
+    // that the PML or the BML forgets to ask for shows as a hang.
+    bool is_runnable() const;
+    void run();
+    void rouse() { wakes_at_ = 0; }
+    Nanos next_run() const { return std::max(wakes_at_, stopped_until); }
+
+    Nanos stopped_until = 0;
+
+private:
+    Network& network_;
+    Launch& launch_;
+    std::unique_ptr<bml::Bml> bml_;
+    std::unique_ptr<pml::ob1::Ob1> pml_;
+    Nanos wakes_at_ = 0;
+    bool is_asleep_ = false;
+};
+
+} // namespace shunt::sim

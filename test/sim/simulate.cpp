@@ -1,0 +1,181 @@
+// simulate COUNT [FIRST]: runs that many seeds. simulate --seed N: replays one, and tells its story.
+//
+// Each seed draws a job of two or three ranks, its rails, limits and messages, and a spell of faults. After the spell
+// at least one rail heals, and the job must finish. A few seeds never heal, and every operation must then end in error.
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+
+#include "test/sim/workload.hpp"
+
+namespace shunt::sim {
+namespace {
+
+constexpr Nanos time_to_finish = 60 * second;
+constexpr int most_steps = 500000;
+
+class Simulation {
+public:
+    Simulation(std::uint64_t seed, Tally& tally, bool talks)
+        : world_(seed, tally, talks),
+          dice_(world_.dice),
+          rank_count_(dice_.one_in(3) ? 3 : 2),
+          never_heals_(dice_.one_in(20)),
+          network_(world_, rank_count_),
+          launch_(dice_, rank_count_),
+          workload_(world_, rank_count_, never_heals_),
+          steps_between_faults_(4U << dice_.below(6)),
+          faults_left_(dice_.below(12)) {
+        if (never_heals_) {
+            launch_.bml.keepalive_interval = second;
+            launch_.pml.outage_timeout = 2 * second;
+        }
+        while (dice_.one_in(3)) network_.break_something();
+        for (int rank = 0; rank < rank_count_; ++rank)
+            ranks_.push_back(std::make_unique<Rank>(network_, launch_, rank));
+        stages_.resize(ranks_.size(), Stage::working);
+    }
+
+    void run() {
+        for (int steps = 0; !is_over(); ++steps) {
+            require(steps < most_steps, "the job spins without finishing");
+            require(!spell_is_over_ || world_.now < spell_ends_at_ + time_to_finish, "the job hangs");
+            inflict();
+            step();
+        }
+        workload_.verify();
+        for (const auto& rank : ranks_)
+            world_.tally.peers_given_up += rank->pml().describe_loss(0).starts_with("no lane");
+        ranks_.clear();
+        require(network_.leaked_ends == 0, "an endpoint was never closed");
+    }
+
+private:
+    enum class Stage { working, draining, fencing };
+
+    bool is_over() {
+        for (int rank = 0; rank < rank_count_; ++rank) {
+            if (!workload_.is_done(rank)) return false;
+            if (!never_heals_ && (stages_[rank] != Stage::fencing || !ranks_[rank]->pml().holds_nothing()))
+                return false;
+        }
+        return true;
+    }
+
+    void inflict() {
+        if (spell_is_over_) return;
+        if (world_.now >= spell_ends_at_) {
+            spell_is_over_ = true;
+            world_.say(-1, never_heals_ ? "everything breaks for good" : "healing");
+            return never_heals_ ? network_.break_everything() : network_.heal();
+        }
+        if (spell_ends_at_ != never || !dice_.one_in(steps_between_faults_)) return;
+        if (faults_left_-- == 0)
+            spell_ends_at_ = world_.now + dice_.milliseconds_below(dice_.one_in(4) ? 3000 : 100);
+        else if (dice_.one_in(12))
+            network_.break_everything();
+        else if (dice_.one_in(8))
+            ranks_[dice_.below(ranks_.size())]->stopped_until = world_.now + dice_.milliseconds_below(1500);
+        else
+            network_.break_something();
+    }
+
+    void step() {
+        bool is_still = !network_.transmit();
+        for (int number = 0; number < rank_count_; ++number) {
+            Rank& rank = *ranks_[number];
+            if (world_.now < rank.stopped_until) continue;
+            is_still = is_still && !workload_.has_more_to_start(number) && !rank.is_runnable();
+            while (workload_.has_more_to_start(number) && dice_.one_in(3)) workload_.start_next(rank);
+            if (rank.is_runnable() && !dice_.one_in(4)) rank.run();
+            if (workload_.collect(number)) network_.check_buffers_of(number);
+            if (!never_heals_ && advance_stage(number)) is_still = false;
+        }
+        world_.now += static_cast<Nanos>(dice_.below(dice_.one_in(64) ? 20 * millisecond : 30 * microsecond));
+        if (is_still) skip_ahead();
+    }
+
+    // As in MPI_Finalize.
+    bool advance_stage(int number) {
+        Rank& rank = *ranks_[number];
+        if (stages_[number] == Stage::working && workload_.is_done(number)) {
+            rank.pml().begin_finishing();
+            rank.rouse();
+            stages_[number] = Stage::draining;
+        } else if (stages_[number] == Stage::draining && rank.pml().is_drained()) {
+            rank.bml().expect_departures();
+            stages_[number] = Stage::fencing;
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    void skip_ahead() {
+        Nanos next =
+            spell_is_over_ ? spell_ends_at_ + time_to_finish : std::min(spell_ends_at_, world_.now + 20 * millisecond);
+        for (const auto& rank : ranks_) {
+            next = std::min(next, rank->stopped_until > world_.now ? rank->stopped_until : rank->next_run());
+        }
+        world_.now = std::max(world_.now, next);
+    }
+
+    World world_;
+    Dice& dice_;
+    int rank_count_;
+    bool never_heals_;
+    Network network_;
+    Launch launch_;
+    Workload workload_;
+    std::vector<std::unique_ptr<Rank>> ranks_;
+    std::vector<Stage> stages_;
+    std::uint64_t steps_between_faults_;
+    std::uint64_t faults_left_;
+    Nanos spell_ends_at_ = never;
+    bool spell_is_over_ = false;
+};
+
+// False if the seeds, though many, never met one of the hard cases: they would then prove nothing about it.
+bool report(const Tally& tally, std::uint64_t seeds) {
+    const std::pair<const char*, std::uint64_t> counts[] = {
+        {"messages checked", tally.messages},
+        {"connections failed", tally.lanes_failed},
+        {"fragments lost", tally.fragments_lost},
+        {"fragments delivered after a close", tally.fragments_after_close},
+        {"payloads left half placed", tally.half_placed},
+        {"reads cut short", tally.reads_cut_short},
+        {"late completions", tally.late_completions},
+        {"one-time endpoints", tally.one_time_endpoints},
+        {"outages", tally.outages},
+        {"peers given up", tally.peers_given_up},
+    };
+    for (const auto& [what, count] : counts) std::printf("%12" PRIu64 " %s\n", count, what);
+    return seeds < 1000 ||
+           std::all_of(std::begin(counts), std::end(counts), [](const auto& one) { return one.second != 0; });
+}
+
+} // namespace
+} // namespace shunt::sim
+
+int main(int argc, char** argv) {
+    using namespace shunt::sim;
+    const bool replays = argc == 3 && std::string_view(argv[1]) == "--seed";
+    const std::uint64_t count = replays ? 1 : argc > 1 ? std::strtoull(argv[1], nullptr, 10) : 10000;
+    const std::uint64_t first = argc > 2 ? std::strtoull(argv[2], nullptr, 10) : 1;
+    if (count == 0 || argc > 3) return std::fputs("usage: simulate [COUNT [FIRST]], or simulate --seed N\n", stderr), 2;
+
+    Tally tally;
+    for (std::uint64_t seed = first; seed < first + count; ++seed) {
+        try {
+            Simulation(seed, tally, replays).run();
+        } catch (const std::exception& violation) {
+            std::printf("seed %" PRIu64 ": %s. Replay it with: %s --seed %" PRIu64 "\n", seed, violation.what(),
+                        argv[0], seed);
+            std::fflush(stdout);
+            std::_Exit(1);
+        }
+    }
+    if (!report(tally, count)) return std::puts("FAIL: the seeds miss a hard case"), 1;
+    std::printf("simulate: OK: %" PRIu64 " seeds\n", count);
+}
