@@ -48,6 +48,8 @@ include test/launch/Makefile.inc
 include mpi/Makefile.inc
 include test/btl/Makefile.inc
 include test/programs/Makefile.inc
+include test/sim/Makefile.inc
+include test/failover/Makefile.inc
 include test/contrib/Makefile.inc
 include test/openib/Makefile.inc
 include contrib/Makefile.inc
