@@ -22,7 +22,8 @@ static void exchange(void) {
     enum { longest = 1 << 22 };
     static unsigned char sent[longest], received[longest];
     const int next = (rank + 1) % size, previous = (rank + size - 1) % size;
-    for (int length = 1; length <= longest; length *= 2048) {
+    for (int shift = 22; shift >= 0; shift -= 11) {
+        const int length = longest >> shift;
         for (int at = 0; at < length; ++at) sent[at] = (unsigned char)(at % 251 + rank);
         MPI_Sendrecv(sent, length, MPI_BYTE, next, 0, received, length, MPI_BYTE, previous, 0, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);
