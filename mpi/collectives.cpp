@@ -50,8 +50,7 @@ public:
         const void* input = in_place ? data.output : data.input;
         return {static_cast<const std::byte*>(input), static_cast<std::byte*>(data.output),
                 static_cast<std::uint64_t>(checked_count(count, "the count")),
-                BoundOp::needed(op, type) ? extras().op.emplace(op, type).reducer()
-                                          : coll::Reducer{element_of(type), op.kernel_for(type)}};
+                BoundOp::needed(op, type) ? bind(op, type) : op.reducer_for(type)};
     }
 
     // The running totals of the counts, from 0.
@@ -73,9 +72,18 @@ private:
         std::optional<BoundOp> op;
     };
 
+    // Out of line, which leaves this class's destructor small enough to inline.
+    struct Discard {
+        [[gnu::noinline]] void operator()(Extras* extras) const { delete extras; }
+    };
+
     Extras& extras() {
-        if (!extras_) extras_ = std::make_unique<Extras>();
+        if (!extras_) extras_.reset(new Extras);
         return *extras_;
+    }
+
+    [[gnu::noinline]] coll::Reducer bind(const Op& op, Datatype& type) {
+        return extras().op.emplace(op, type).reducer();
     }
 
     void hold(const Datatype& type) {
@@ -106,7 +114,7 @@ private:
     }
 
     Ref<const Datatype> types_[2];
-    std::unique_ptr<Extras> extras_;
+    std::unique_ptr<Extras, Discard> extras_;
 };
 
 class CollectiveRequest : public Request {
@@ -162,10 +170,12 @@ bool in_place(const void* address, const Communicator& comm) {
     return address == MPI_IN_PLACE && !comm.is_inter();
 }
 
-void check_buffers(const Reduced& data, const coll::Operands& operands, MPI_Count output_count) {
-    const Data input = checked_data(operands.input, static_cast<MPI_Count>(operands.count), data.type);
-    const Data output = checked_data(data.output, output_count, data.type);
-    if (data.input == data.output && data.input && input.buffer.bytes != 0 && output.buffer.bytes != 0)
+[[gnu::always_inline]] inline void check_buffers(const Reduced& data, const coll::Operands& operands,
+                                                 MPI_Count output_count) {
+    const Datatype& type = Datatype::from(data.type);
+    type.check_data(operands.input, static_cast<MPI_Count>(operands.count));
+    type.check_data(data.output, output_count);
+    if (data.input == data.output && data.input && output_count != 0 && type.size() != 0)
         fail(MPI_ERR_BUFFER, "sendbuf and recvbuf are the same: pass MPI_IN_PLACE as sendbuf");
 }
 

@@ -86,6 +86,11 @@ coll::Kernel Op::kernel_for(const Datatype& type) const {
     return kernel;
 }
 
+void Op::remember(const Datatype& type) const {
+    last_reducer_ = {element_of(type), kernel_for(type)};
+    last_type_ = &type;
+}
+
 void Op::call(const std::byte* in, std::byte* inout, std::uint64_t count, Datatype& type) const {
     const LentHandle lent(type);
     const coll::Element element = element_of(type);
@@ -141,7 +146,7 @@ void reduce_local(const void* in, void* inout, MPI_Count count, MPI_Datatype dat
     const Op& op = Op::from(handle);
     const auto* left = static_cast<const std::byte*>(in);
     auto* right = static_cast<std::byte*>(inout);
-    if (!BoundOp::needed(op, type)) return op.kernel_for(type)(left, right, right, count);
+    if (!BoundOp::needed(op, type)) return op.reducer_for(type).kernel(left, right, right, count);
     const BoundOp bound(op, type);
     const coll::Reducer reducer = bound.reducer();
     if (count != 0 && type.size() != 0) reducer.function(reducer.state, left, right, count);

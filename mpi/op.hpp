@@ -24,10 +24,22 @@ public:
     // Fails unless this operation has a kernel for the type, which is predefined.
     coll::Kernel kernel_for(const Datatype& type) const;
 
+    // Likewise. Programs mostly repeat themselves, so the last answer is kept.
+    const coll::Reducer& reducer_for(const Datatype& type) const {
+        if (&type != last_type_) [[unlikely]] {
+            remember(type);
+        }
+        return last_reducer_;
+    }
+
     // Runs the user's function.
     void call(const std::byte* in, std::byte* inout, std::uint64_t count, Datatype& type) const;
 
 private:
+    void remember(const Datatype& type) const;
+
+    mutable const Datatype* last_type_ = nullptr; // predefined, so never freed
+    mutable coll::Reducer last_reducer_;
     const char* name_ = "a user's operation";
     std::optional<coll::Operator> builtin_;
     MPI_User_function* function_ = nullptr;

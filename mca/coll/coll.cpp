@@ -21,11 +21,15 @@ struct Opened {
     pml::Pml* pml;
 } opened;
 
+[[gnu::noinline]] void find_hosts(Team& team) {
+    team.hosts = Hosts::of(team, *opened.job);
+}
+
 // Each collective has its own tag, so that several can be in flight. Persistent ones keep theirs for as long as they
 // live, and so are numbered apart.
-int enrol(Team& team, bool persistent) {
+inline int enrol(Team& team, bool persistent) {
     if (!team.hosts) [[unlikely]] {
-        team.hosts = Hosts::of(team, *opened.job);
+        find_hosts(team);
     }
     const std::uint32_t number = persistent ? team.persistent_calls++ * 2 + 1 : team.calls++ * 2;
     return static_cast<int>(number & INT32_MAX);

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
 
 #include "test/mpi/shaped.hpp"
 
@@ -408,6 +410,42 @@ TEST_CASE("bad memory for a window is an error", "[one-sided][shunt]") {
     FAILS(MPI_ERR_RMA_FLAVOR, MPI_Win_attach(fixed.win, &base, 8));
     FAILS(MPI_ERR_RMA_ATTACH, MPI_Win_attach(dynamic.win, dynamic.words + 3, 8));
     FAILS(MPI_ERR_BASE, MPI_Win_detach(dynamic.win, &base));
+}
+
+TEST_CASE("threads share a window, and each has its own collectives", "[.][threads]") {
+    constexpr int threads = 3, rounds = 30, count = 5000;
+    for_each_flavour(2 * count, [](WordWindow& window) {
+        std::vector<MPI_Comm> comms(threads);
+        for (MPI_Comm& comm : comms) OK(MPI_Comm_dup(MPI_COMM_WORLD, &comm));
+        std::atomic<int> wrong_sums = 0;
+        // Their target types differ, so a request that slipped in after another's description would go astray.
+        const auto work = [&](int thread) {
+            const WordType type(thread == 0 ? Spacing::gapped : thread == 1 ? Spacing::backwards : Spacing::plain);
+            const MPI_Aint at = window.at(next_rank(), thread == 1 ? count - 1 : 0);
+            const Words ones(count, 1);
+            for (int round = 0; round < rounds; ++round) {
+                int sum = thread;
+                MPI_Request request = MPI_REQUEST_NULL;
+                OK(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comms[thread], &request));
+                OK(MPI_Accumulate(ones.data(), count, MPI_UINT32_T, next_rank(), at, count, type.handle, MPI_SUM,
+                                  window.win));
+                OK(MPI_Win_flush(next_rank(), window.win));
+                OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+                wrong_sums += sum != thread * size_of();
+            }
+        };
+        OK(MPI_Win_lock_all(0, window.win));
+        std::vector<std::thread> team(threads);
+        for (int thread = 0; thread < threads; ++thread) team[thread] = std::thread(work, thread);
+        for (std::thread& thread : team) thread.join();
+        OK(MPI_Win_unlock_all(window.win));
+
+        Words expected(2 * count);
+        for (int i = 0; i < 2 * count; ++i) expected[i] = rounds * ((i % 2 == 0) + 2 * (i < count));
+        const bool target_agrees = window.settled() == expected;
+        REQUIRE((target_agrees && wrong_sums == 0));
+        for (MPI_Comm& comm : comms) OK(MPI_Comm_free(&comm));
+    });
 }
 
 TEST_CASE("windows leak nothing", "[one-sided][once][shunt]") {

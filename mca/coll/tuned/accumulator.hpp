@@ -51,13 +51,7 @@ public:
             return side == Side::left ? reducer_.kernel(operand, own, out, count_)
                                       : reducer_.kernel(own, operand, out, count_);
         }
-        if (side == Side::left) {
-            run_.copy(buffer(out), buffer(own));
-            reducer_.function(reducer_.state, operand, out, count_);
-        } else {
-            reducer_.function(reducer_.state, own, operand, count_);
-            run_.copy(buffer(out), buffer(operand));
-        }
+        apply_function(side, own, operand, out);
     }
 
     // Puts the value in the output, if it is not there yet.
@@ -67,6 +61,17 @@ public:
     }
 
 private:
+    // A user's function leaves its result in its right operand.
+    [[gnu::noinline]] void apply_function(Side side, const std::byte* own, std::byte* operand, std::byte* out) {
+        if (side == Side::left) {
+            run_.copy(buffer(out), buffer(own));
+            reducer_.function(reducer_.state, operand, out, count_);
+        } else {
+            reducer_.function(reducer_.state, own, operand, count_);
+            run_.copy(buffer(out), buffer(operand));
+        }
+    }
+
     std::byte* selected(const std::byte* array) const { return reducer_.element.at(array, first_); }
     Buffer buffer(const std::byte* elements) const { return reducer_.element.buffer(elements, count_); }
 

@@ -1,6 +1,4 @@
 // Broadcast, gather, scatter and allgather.
-#include <bit>
-
 #include "mca/coll/tuned/tree.hpp"
 #include "mca/coll/tuned/tuned.hpp"
 
@@ -70,7 +68,7 @@ Step spread(Run& run, const Circle& circle, const Shares& shares, int scattered_
         const Tree::Branch held = Tree(rank, circle.size, scattered_from, 2).subtree();
         return first < held.first || end > held.end;
     };
-    const bool paired = std::has_single_bit(static_cast<unsigned>(circle.size));
+    const bool paired = power_of_two(circle.size);
     for (int have = 1; have < circle.size; have *= 2) {
         const int count = std::min(have, circle.size - have);
         const int to = paired ? circle.rank ^ have : circle.after(-have);

@@ -88,26 +88,41 @@ Step reduce_by_tree(Run& run, const Circle& circle, const Operands& operands, in
     }
 }
 
-Step allreduce_by_doubling(Run& run, const Circle& circle, const Operands& operands) {
+// Recursive doubling proper, among the ranks of the core.
+Step double_up(Run& run, const Circle& circle, Core core, const Operands& operands) {
+    Accumulator sum(run, operands);
+    for (int bit = 1; bit < core.size; bit *= 2) {
+        const int partner = core.rank_at(core.index_of(circle.rank) ^ bit), peer = circle.peer(partner);
+        const Buffer inbox = sum.inbox(side_of(partner, circle.rank));
+        run.send(peer, sum.value());
+        run.receive(peer, inbox);
+        co_await run.transfers();
+        sum.absorb();
+    }
+}
+
+Step fold_and_double_up(Run& run, const Circle& circle, const Operands& operands) {
     const Core core(circle, everybody);
     if (core.sits_out(circle.rank)) {
         co_await sit_out(run, circle, operands, true);
         co_return;
     }
-    Accumulator sum(run, operands);
-    if (core.paired(circle.rank)) co_await absorb_from(run, circle, sum, circle.rank ^ 1);
-    for (int bit = 1; bit < core.size; bit *= 2) {
-        const int partner = core.rank_at(core.index_of(circle.rank) ^ bit);
-        const Buffer inbox = sum.inbox(side_of(partner, circle.rank));
-        run.send(circle.peer(partner), sum.value());
-        run.receive(circle.peer(partner), inbox);
-        co_await run.transfers();
-        sum.absorb();
-    }
+    Operands folded = operands;
     if (core.paired(circle.rank)) {
-        run.send(circle.peer(circle.rank ^ 1), sum.value());
+        Accumulator sum(run, operands);
+        co_await absorb_from(run, circle, sum, circle.rank ^ 1);
+        folded.input = operands.output;
+    }
+    co_await double_up(run, circle, core, folded);
+    if (core.paired(circle.rank)) {
+        run.send(circle.peer(circle.rank ^ 1), part_of(operands, operands.output, {0, operands.count}));
         co_await run.transfers();
     }
+}
+
+Step allreduce_by_doubling(Run& run, const Circle& circle, const Operands& operands) {
+    if (!power_of_two(circle.size)) return fold_and_double_up(run, circle, operands);
+    return double_up(run, circle, Core(circle, everybody), operands);
 }
 
 // The half of a range that the rank at `index` keeps at the step for `bit`, or that it gives away.
@@ -198,7 +213,7 @@ Step reduce_large(Run& run, const Operands& operands, int root) {
         segment.count = std::min(most, operands.count - first);
         segment.input = element.at(operands.input, first);
         segment.output = has_output ? element.at(operands.output, first) : scratch.reserve(element, segment.count);
-        if (root == everybody && operands.reducer.commutative && !std::has_single_bit(unsigned(circle.size)) &&
+        if (root == everybody && operands.reducer.commutative && !power_of_two(circle.size) &&
             large_shares(circle, bytes_of(segment)))
             co_await allreduce_by_ring(run, circle, segment);
         else
@@ -331,7 +346,7 @@ Step allreduce(Run& run, const Operands& operands) {
     const std::uint64_t bytes = bytes_of(operands);
     if (bytes == 0) return {};
     if (wants_halving(circle, operands)) return reduce_large(run, operands, everybody);
-    const bool suits_pairs = circle.size <= limits.few_ranks && std::has_single_bit(unsigned(circle.size));
+    const bool suits_pairs = circle.size <= limits.few_ranks && power_of_two(circle.size);
     const bool crowded = circle.one_host && !suits_pairs && bytes <= limits.small_message;
     if (circle.size == 1 || crowded || may_group_by_host(run, operands)) return allreduce_by_hosts(run, operands);
     return allreduce_by_doubling(run, circle, operands);

@@ -24,6 +24,11 @@ extern Limits limits;
 // How many transfers a rank that talks to everybody keeps in flight.
 constexpr int window = 32;
 
+// Unlike std::has_single_bit, never a library call in a portable build.
+inline bool power_of_two(int size) {
+    return (size & (size - 1)) == 0;
+}
+
 inline int radix_for(const Circle& circle, std::uint64_t bytes) {
     if (bytes > limits.small_message) return 2;
     return circle.one_host ? limits.host_radix : limits.network_radix;
