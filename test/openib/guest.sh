@@ -212,11 +212,14 @@ device_fatal_and_overrun() {
     carried tcp:lo 1000
 }
 
+# The guest runs nothing but this script and its one job.
 find_ranks() {
-    local children
-    children=$(cat /proc/"$job"/task/*/children)
-    read -ra ranks <<<"${children//$'\n'/ }"
-    ((${#ranks[@]} == 2)) || fail "mpirun's children are: $children"
+    local process program
+    ranks=()
+    for process in /proc/[0-9]*; do
+        if read -r program 2>/dev/null <"$process/comm" && [[ $program == checked ]]; then ranks+=("${process##*/}"); fi
+    done
+    ((${#ranks[@]} == 2)) || fail "the ranks are not two but: ${ranks[*]}"
 }
 
 # Sets `held` to the kernel's counts of the guest's RDMA objects, and then of each rank's descriptors.

@@ -2,12 +2,12 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstring>
 #include <new>
 
 #include "framework/descriptor.hpp"
 #include "framework/status.hpp"
+#include "mca/btl/adapter.hpp"
 #include "mca/btl/openib/port.hpp"
 
 namespace shunt::openib {
@@ -17,29 +17,22 @@ constexpr const char* no_device =
     "this host has no InfiniBand or RoCE device (ibv_devices lists them; their drivers "
     "are in the package ibverbs-providers)";
 
-Endpoint& endpoint_of(shunt_btl_endpoint* endpoint) {
-    return *reinterpret_cast<Endpoint*>(endpoint);
-}
-
-class Btl : public shunt_btl {
+class Btl : public btl::Adapter<Btl, Endpoint> {
 public:
     // Throws Error, with Status::bad_input if the job should stop.
     explicit Btl(const shunt_btl_host& host);
 
-private:
-    static Btl& of(shunt_btl* btl) { return *static_cast<Btl*>(btl); }
+    std::size_t write_address(std::uint32_t module, void* bytes);
+    std::uint32_t rate_reach(std::uint32_t module, const shunt_btl_peer& peer);
+    Endpoint* dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane);
+    int poll();
+    bool run_timers(Nanos now);
+    int arm();
 
-    void fill_in_operations();
+private:
     void make_fork_safe() const;
     std::vector<std::string> add_ports(const std::string& device);
     void fit_under_memlock();
-
-    std::size_t address_of(std::uint32_t module, void* bytes);
-    std::uint32_t reach_of(std::uint32_t module, const shunt_btl_peer& peer);
-    shunt_btl_endpoint* connect_to(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane);
-    int make_progress();
-    int run_timers();
-    int sleep_limit();
 
     Environment environment_;
     Descriptor epoll_;
@@ -48,7 +41,7 @@ private:
     bool may_have_slept_ = false;
 };
 
-Btl::Btl(const shunt_btl_host& host) : shunt_btl{}, environment_(host) {
+Btl::Btl(const shunt_btl_host& host) : environment_(host) {
     const std::vector<std::string> devices = device_names();
     if (devices.empty()) throw Error(Status::failed, no_device);
     make_fork_safe();
@@ -71,7 +64,9 @@ Btl::Btl(const shunt_btl_host& host) : shunt_btl{}, environment_(host) {
         port->start(modules_.size());
         modules_.push_back(&port->module());
     }
-    fill_in_operations();
+    modules = modules_.data();
+    module_count = modules_.size();
+    wait_fd = epoll_.get();
 }
 
 // Kernels before 5.12 would otherwise let a parent's pinned pages pass to its child at the next write.
@@ -117,7 +112,7 @@ void Btl::fit_under_memlock() {
     }
 }
 
-std::size_t Btl::address_of(std::uint32_t module, void* bytes) {
+std::size_t Btl::write_address(std::uint32_t module, void* bytes) {
     Port& port = *ports_[module];
     port.check_link();
     if (!port.address()) return 0;
@@ -125,16 +120,15 @@ std::size_t Btl::address_of(std::uint32_t module, void* bytes) {
     return sizeof(Address);
 }
 
-std::uint32_t Btl::reach_of(std::uint32_t module, const shunt_btl_peer& peer) {
+std::uint32_t Btl::rate_reach(std::uint32_t module, const shunt_btl_peer& peer) {
     const std::optional<Address>& local = ports_[module]->address();
     const std::optional<Address> remote = parse_address(peer.address, peer.address_length);
     return local && remote ? affinity(*local, *remote) : 0;
 }
 
-shunt_btl_endpoint* Btl::connect_to(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane) {
+Endpoint* Btl::dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane) {
     try {
-        Endpoint& endpoint = ports_[module]->connect(parse_address(peer.address, peer.address_length), lane);
-        return reinterpret_cast<shunt_btl_endpoint*>(&endpoint);
+        return &ports_[module]->connect(parse_address(peer.address, peer.address_length), lane);
     } catch (const std::bad_alloc&) {
         errno = ENOMEM;
         return nullptr;
@@ -142,7 +136,7 @@ shunt_btl_endpoint* Btl::connect_to(std::uint32_t module, const shunt_btl_peer& 
 }
 
 // Reading the descriptors takes system calls, so a host that polls has that done only with each tick.
-int Btl::make_progress() {
+int Btl::poll() {
     const bool polled = !std::exchange(may_have_slept_, false) &&
                         std::any_of(ports_.begin(), ports_.end(), [](const auto& port) { return port->has_lanes(); });
     int events = 0;
@@ -150,7 +144,7 @@ int Btl::make_progress() {
     return events;
 }
 
-int Btl::run_timers() {
+bool Btl::run_timers(Nanos /*now*/) {
     bool running = false;
     for (const std::unique_ptr<Port>& port : ports_) {
         port->look_around();
@@ -159,52 +153,13 @@ int Btl::run_timers() {
     return running;
 }
 
-int Btl::sleep_limit() {
+int Btl::arm() {
     may_have_slept_ = true;
     int shortest = -1;
     for (const std::unique_ptr<Port>& port : ports_)
         if (const int limit = port->prepare_to_sleep(); limit >= 0 && (shortest < 0 || limit < shortest))
             shortest = limit;
     return shortest;
-}
-
-void Btl::fill_in_operations() {
-    size = sizeof(shunt_btl);
-    modules = modules_.data();
-    module_count = modules_.size();
-    wait_fd = epoll_.get();
-
-    destroy = [](shunt_btl* btl) { delete &of(btl); };
-    address = [](shunt_btl* btl, std::uint32_t module, void* bytes) { return of(btl).address_of(module, bytes); };
-    reach = [](shunt_btl* btl, std::uint32_t module, const shunt_btl_peer* peer) {
-        return of(btl).reach_of(module, *peer);
-    };
-    connect = [](shunt_btl* btl, std::uint32_t module, const shunt_btl_peer* peer, shunt_btl_lane* lane) {
-        return of(btl).connect_to(module, *peer, lane);
-    };
-    close = [](shunt_btl_endpoint* endpoint) { endpoint_of(endpoint).port().close(endpoint_of(endpoint)); };
-    send = [](shunt_btl_endpoint* endpoint, const void* header, std::size_t header_length, const void* payload,
-              std::size_t length, void*) { return endpoint_of(endpoint).send(header, header_length, payload, length); };
-    progress = [](shunt_btl* btl) { return of(btl).make_progress(); };
-    tick = [](shunt_btl* btl, std::int64_t) { return of(btl).run_timers(); };
-    prepare_to_sleep = [](shunt_btl* btl) { return of(btl).sleep_limit(); };
-    expose = [](shunt_btl_endpoint* endpoint, const void* data, std::size_t length, shunt_btl_key* key,
-                void** exposure) { return endpoint_of(endpoint).expose(data, length, *key, *exposure); };
-    withdraw = [](shunt_btl_endpoint* endpoint, void* exposure) { endpoint_of(endpoint).withdraw(exposure); };
-    read = [](shunt_btl_endpoint* endpoint, void* destination, std::size_t length, const shunt_btl_key* key,
-              std::uint64_t offset,
-              void* token) { return endpoint_of(endpoint).read(destination, length, *key, offset, token); };
-}
-
-shunt_btl* open_btl(const shunt_btl_host* host, shunt_btl_refusal* refusal) {
-    try {
-        return new Btl(*host);
-    } catch (const std::exception& exception) {
-        const auto* error = dynamic_cast<const Error*>(&exception);
-        refusal->is_error = error && error->status() == Status::bad_input;
-        std::snprintf(refusal->reason, sizeof refusal->reason, "%s", exception.what());
-        return nullptr;
-    }
 }
 
 const char* why_unavailable() {
@@ -219,6 +174,6 @@ const shunt_component* shunt_component_v1() {
     static const shunt_btl_component component{
         {SHUNT_BTL_VERSION, sizeof(shunt_btl_component), "btl", "openib", "InfiniBand and RoCE, through libibverbs",
          parameters().data(), parameters().size(), why_unavailable},
-        open_btl};
+        Btl::open};
     return &component.base;
 }

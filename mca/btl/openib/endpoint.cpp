@@ -105,8 +105,12 @@ void Endpoint::greet() {
     send_credits();
 }
 
-shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload,
-                                std::size_t length) {
+void Endpoint::close() {
+    port_.close(*this);
+}
+
+shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                                void* /*token*/) {
     if (state_ != State::ready) [[unlikely]]
         return SHUNT_BTL_AGAIN;
     if (credits_ == 0) [[unlikely]] {

@@ -38,7 +38,9 @@ public:
     std::uint32_t granted() const { return granted_; }
 
     // As in btl.h.
-    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length);
+    void close();
+    shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                          void* token);
     shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
     void withdraw(void* exposure) { exposures_.erase(exposure); }
     shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
