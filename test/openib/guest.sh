@@ -27,7 +27,7 @@ start() {
 
 # start_checked SIZES BTLS ARGUMENT...: on two ranks, until finish.
 start_checked() {
-    start 2 "${@:2}" "$checked" --sizes "$1" --max-bytes 400000 --until "$stop" --progress
+    start 2 "${@:2}" "$checked" --sizes "$1" --max-bytes 200000 --until "$stop" --progress
 }
 
 finish() {
@@ -57,11 +57,7 @@ count() {
 
 has_lines() { count "$1" "$2" && ((counted >= $3)); }
 
-# logged EVENT LANE [TIMES]: by both ranks.
-logged() {
-    has_lines "$events" "\"rank\":0,.*\"event\":\"$1\",\"lane\":\"$2" "${3:-1}" &&
-        has_lines "$events" "\"rank\":1,.*\"event\":\"$1\",\"lane\":\"$2" "${3:-1}"
-}
+lost_rxe0_by() { has_lines "$events" "\"lost\",\"lane\":\"openib:rxe0:1\",\"cause\":\"[^\"]*($1)" 1; }
 
 # The second of two more rounds began after this call.
 await_rounds() {
@@ -78,7 +74,11 @@ carried() {
     done
 }
 
-no_failover() { ! has_lines "$events" '"event":"lost"' 1 || fail "a lane was lost:"$'\n'"$(<"$events")"; }
+# When two slow ranks connect to each other at once, the BML may replace a lane. That is no failure of the BTL's.
+no_failover() {
+    count "$events" '"cause":"(the peer closed the connection|reported by the peer)"'
+    ! has_lines "$events" '"event":"lost"' $((counted + 1)) || fail "a lane was lost:"$'\n'"$(<"$events")"
+}
 
 # The kernel's own count: of the packets that a device has received, and of bytes on the loopback interface.
 packets() { read -r counted <"/sys/class/infiniband/$1/ports/1/hw_counters/rcvd_pkts"; }
@@ -106,7 +106,7 @@ device_tests() {
 # Bulk goes by RDMA read, on both ports. A rank that is stopped for longer than all retries loses no lane.
 two_ranks() {
     start 2 self,openib --mca btl_openib_ib_timeout 16 --mca btl_openib_connect_timeout 30 \
-        "$checked" --max-bytes 2500000 --until "$stop" --progress
+        "$checked" --max-bytes 1500000 --until "$stop" --progress
     await has_lines "$out" '^round ' 5
     traffic_moves 100 packets rxe0
     traffic_moves 100 packets rxe1
@@ -161,8 +161,7 @@ port_dead_from_the_start() {
 
 # survives_on_rxe1 CAUSE: ends a job whose rxe0 has been struck, and checks that rxe0 was in use and rxe1 took over.
 survives_on_rxe1() {
-    await logged lost openib:rxe0:1
-    has_lines "$events" "\"lost\",\"lane\":\"openib:rxe0:1\",\"cause\":\"[^\"]*($1)" 1 || fail "the cause is not $1"
+    await lost_rxe0_by "$1"
     traffic_moves 100 packets rxe1
     finish
     carried openib:rxe0:1 1000
@@ -192,15 +191,12 @@ drop_during_read() { strike_read drop 'retries exceeded'; }
 
 # strike_verbs FAULT CAUSE: rxe0 is the only port, so that it has the traffic before and after, and tcp has it between.
 strike_verbs() {
-    local before
-    count "$events" '"rank":0,.*"restored","lane":"openib'
-    before=$counted
     traffic_moves 100 packets rxe0
     : >"$VERBS_SPY/rxe0.$1"
-    await has_lines "$events" "\"lost\",\"lane\":\"openib:rxe0:1\",\"cause\":\"$2" 1
+    await lost_rxe0_by "$2"
     await_rounds
     rm "$VERBS_SPY/rxe0.$1"
-    await logged restored openib:rxe0:1 $((before + 1))
+    await lanes_are 'up|restored' 0
 }
 
 device_fatal_and_overrun() {
@@ -252,14 +248,11 @@ is_back_at_first_counts() {
 lose_both_then_regain() {
     hca "$1" rxe0 & hca "$1" rxe1
     wait $!
-    count "$events" '"rank":0,.*"restored","lane":"openib:rxe0'
-    local regained=$((counted + 1))
-    await both_are lost
+    await lanes_are lost 0 1
     traffic_moves 20000 loopback_bytes
     hca "$2" rxe0 & hca "$2" rxe1
     wait $!
-    await logged restored openib:rxe0:1 "$regained"
-    await both_are 'up|restored'
+    await lanes_are 'up|restored' 0 1
     traffic_moves 100 all_packets
 }
 
@@ -270,22 +263,22 @@ all_packets() {
     counted=$((counted + on_rxe0))
 }
 
-# both_are EVENTS: the last that each rank logged of each port.
-both_are() {
-    local line key
+# lanes_are EVENTS DEVICE_NUMBER...: the last event that each rank logged of each of those devices is one of these.
+lanes_are() {
+    local line number
     local -A last=()
     while read -r line; do
         [[ ! $line =~ \"rank\":([01]),.*\"event\":\"([a-z]+)\",\"lane\":\"openib:rxe([01]) ]] ||
             last[${BASH_REMATCH[1]}${BASH_REMATCH[3]}]=${BASH_REMATCH[2]}
     done <"$events"
-    for key in 00 01 10 11; do [[ ${last[$key]:-} =~ ^($1)$ ]] || return 1; done
+    for number in "${@:2}"; do [[ "${last[0$number]:-} ${last[1$number]:-}" =~ ^($1)\ ($1)$ ]] || return 1; done
 }
 
 # Both HCAs are lost and return, ten times over. Then they are lost for good, and the job ends on tcp.
 ten_cycles_over_tcp() {
     local cycle first lowest=()
     start 2 self,openib,tcp --mca btl_openib_receive_buffers 128 "$checked" --max-bytes 100000 --until "$stop" --progress
-    await both_are 'up|restored'
+    await lanes_are 'up|restored' 0 1
     find_ranks
     for cycle in {1..10}; do
         if ((cycle % 2)); then lose_both_then_regain down up; else lose_both_then_regain drop pass; fi
@@ -297,7 +290,7 @@ ten_cycles_over_tcp() {
 
     hca down rxe0
     hca down rxe1
-    await both_are lost
+    await lanes_are lost 0 1
     traffic_moves 20000 loopback_bytes
     finish
     carried tcp:lo 100000

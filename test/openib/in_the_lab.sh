@@ -7,4 +7,4 @@ source "$(dirname "$0")/../support/common.sh"
 reason=$("$SHUNT_SOURCE/test/lab/rdma-vm" --check 2>&1) || lab_is_missing "$reason"
 
 cd "$scratch"
-timeout 1500 "$SHUNT_SOURCE/test/lab/rdma-vm" bash "$SHUNT_SOURCE/test/openib/guest.sh" "$@"
+timeout --foreground 1500 "$SHUNT_SOURCE/test/lab/rdma-vm" bash "$SHUNT_SOURCE/test/openib/guest.sh" "$@"
