@@ -11,3 +11,5 @@ for run in 4:2 6:4 9:2; do
     timeout 600 mpirun -n "$ranks" "${low[@]}" --mca coll_tuned_host_radix "$radix" \
         "$SHUNT_BUILD/test/mpi/mpi_tests" '[model]' || fail "on $ranks ranks with a radix of $radix"
 done
+
+timeout 600 mpirun -n 3 --mca btl self "$SHUNT_BUILD/test/mpi/mpi_tests" '[isolated]' || fail "with no transport"

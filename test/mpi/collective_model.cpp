@@ -69,7 +69,7 @@ struct Trial {
     bool in_place;
 };
 
-void for_each_trial(bool with_intercommunicator, const std::function<void(Trial&)>& check) {
+void for_each_trial(unsigned first_seed, bool with_intercommunicator, const std::function<void(Trial&)>& check) {
     std::vector<MPI_Comm> comms(2);
     OK(MPI_Comm_dup(MPI_COMM_WORLD, comms.data()));
     // Shuffled, so that ranks that share a host are not neighbours.
@@ -81,7 +81,6 @@ void for_each_trial(bool with_intercommunicator, const std::function<void(Trial&
         OK(MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - side, 5, &comms.emplace_back()));
         OK(MPI_Comm_free(&half));
     }
-    static unsigned first_seed = 0;
     for (MPI_Comm& comm : comms) {
         first_seed += 100;
         for (unsigned seed = first_seed; seed < first_seed + 20; ++seed) {
@@ -194,7 +193,7 @@ int whole(const Trial& trial) {
 } // namespace
 
 TEST_CASE("broadcasts agree with the model", "[collectives][model]") {
-    for_each_trial(true, [](Trial& trial) {
+    for_each_trial(1000, true, [](Trial& trial) {
         const int count = whole(trial);
         Shaped data(count, any_spacing(trial.own));
         if (trial.is_root()) data.fill(0, words_for(trial.seed, count));
@@ -206,7 +205,7 @@ TEST_CASE("broadcasts agree with the model", "[collectives][model]") {
 
 TEST_CASE("gathers and allgathers agree with the model", "[collectives][model]") {
     for (const bool everywhere : {false, true}) {
-        for_each_trial(true, [everywhere](Trial& trial) {
+        for_each_trial(2000 + 500 * everywhere, true, [everywhere](Trial& trial) {
             const bool varying = trial.common.flip(), receives = everywhere || trial.is_root();
             const Words words = trial.sent(0, varying);
             const int count = static_cast<int>(words.size());
@@ -235,7 +234,7 @@ TEST_CASE("gathers and allgathers agree with the model", "[collectives][model]")
 }
 
 TEST_CASE("scatters agree with the model", "[collectives][model]") {
-    for_each_trial(true, [](Trial& trial) {
+    for_each_trial(3000, true, [](Trial& trial) {
         const bool varying = trial.common.flip(), in_place = trial.in_place && trial.is_root();
         Blocks all(trial, varying, [&](int to) { return trial.sent(to, varying); });
         all.fill_all();
@@ -256,7 +255,7 @@ TEST_CASE("scatters agree with the model", "[collectives][model]") {
 
 TEST_CASE("all-to-alls agree with the model", "[collectives][model]") {
     for (const bool varying : {false, true}) {
-        for_each_trial(true, [varying](Trial& trial) {
+        for_each_trial(4000 + 500 * varying, true, [varying](Trial& trial) {
             Blocks out(trial, varying, [&](int to) { return trial.sent(to, varying); });
             Blocks in(trial, varying, [&](int from) { return trial.received(from, trial.rank, varying); });
             out.fill_all();
@@ -282,7 +281,7 @@ TEST_CASE("all-to-alls agree with the model", "[collectives][model]") {
 }
 
 TEST_CASE("reductions to a root agree with the model", "[collectives][model]") {
-    for_each_trial(true, [](Trial& trial) {
+    for_each_trial(5000, true, [](Trial& trial) {
         Reduction data(trial, whole(trial), trial.in_place && trial.is_root());
         if (trial.is_root()) data.output.expect(0, data.model(trial.peers));
         void* result = trial.is_root() ? data.output.address() : nullptr;
@@ -292,7 +291,7 @@ TEST_CASE("reductions to a root agree with the model", "[collectives][model]") {
 }
 
 TEST_CASE("allreduces agree with the model", "[collectives][model]") {
-    for_each_trial(true, [](Trial& trial) {
+    for_each_trial(6000, true, [](Trial& trial) {
         Reduction data(trial, whole(trial), trial.in_place);
         data.output.expect(0, data.model(trial.peers));
         COLLECTIVE(trial, Allreduce, Iallreduce, data.sendbuf, data.output.address(), data.count, data.type, data.op);
@@ -301,7 +300,7 @@ TEST_CASE("allreduces agree with the model", "[collectives][model]") {
 }
 
 TEST_CASE("reduce-scatters agree with the model", "[collectives][model]") {
-    for_each_trial(true, [](Trial& trial) {
+    for_each_trial(7000, true, [](Trial& trial) {
         // Both groups of an intercommunicator must have the same total.
         const int share = trial.inter ? trial.count / 4 * trial.peers : trial.count, total = share * trial.size;
         const bool varying = trial.common.flip();
@@ -327,7 +326,7 @@ TEST_CASE("reduce-scatters agree with the model", "[collectives][model]") {
 }
 
 TEST_CASE("scans agree with the model", "[collectives][model]") {
-    for_each_trial(false, [](Trial& trial) {
+    for_each_trial(8000, false, [](Trial& trial) {
         Reduction data(trial, whole(trial), trial.in_place);
         const int ranks = trial.common.flip() ? trial.rank : trial.rank + 1;
         if (ranks != 0) data.output.expect(0, data.model(ranks));

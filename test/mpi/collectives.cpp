@@ -301,6 +301,19 @@ TEST_CASE("after a truncation every rank returns, and none has wrong data and su
     }
 }
 
+// For a job with no transport between its ranks.
+TEST_CASE("collectives with unreachable ranks fail, and say which", "[.][isolated]") {
+    for (const int count : {1, 100000}) {
+        std::vector<int> data(count);
+        MPI_Request request = MPI_REQUEST_NULL;
+        const int code = MPI_Allreduce(MPI_IN_PLACE, data.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        FAILS(MPI_ERR_OTHER, code);
+        REQUIRE(error_string(code).find("cannot be reached") != std::string::npos);
+        OK(MPI_Iallreduce(MPI_IN_PLACE, data.data(), count, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request));
+        FAILS(MPI_ERR_OTHER, MPI_Wait(&request, MPI_STATUS_IGNORE));
+    }
+}
+
 TEST_CASE("collectives leak nothing", "[collectives][once][shunt]") {
     require_no_leak(20000, [] {
         int value = 1;

@@ -42,9 +42,9 @@ inline bool running_on_shunt() {
     return std::string(version).starts_with("Shunt");
 }
 
-// The standard allows negative extents, but MPICH 5.0 corrupts its heap on them.
+// The standard asks only that signatures match, but some of MPICH 5.0's collectives fail on the others.
 inline Spacing any_spacing(Dice& dice) {
-    static const int choices = running_on_shunt() ? 4 : 3;
+    static const int choices = running_on_shunt() ? 4 : 1;
     return dice.flip() ? Spacing::plain : static_cast<Spacing>(dice.below(choices));
 }
 
