@@ -101,6 +101,9 @@ void copy_what_fits(std::span<const int> values, std::span<int> room);
 // The name of a communicator, datatype or window.
 class Name {
 public:
+    Name() = default;
+    explicit Name(std::string_view name) { set(name); }
+
     void set(std::string_view name);
     void get(char* place, int& length) const { length = return_text(text_, place, MPI_MAX_OBJECT_NAME, "the name"); }
     const std::string& text() const { return text_; }

@@ -26,12 +26,15 @@ struct Opened {
 }
 
 // Each collective has its own tag, so that several can be in flight. Persistent ones keep theirs for as long as they
-// live, and so are numbered apart.
-inline int enrol(Team& team, bool persistent) {
+// live, and so are numbered apart. So are nonblocking ones: the standard does not allow it, but some programs let a
+// blocking call pass one on only some ranks.
+enum Series : std::uint32_t { blocking_series, nonblocking_series, persistent_series };
+
+inline int enrol(Team& team, Series series) {
     if (!team.hosts) [[unlikely]] {
         find_hosts(team);
     }
-    const std::uint32_t number = persistent ? team.persistent_calls++ * 2 + 1 : team.calls++ * 2;
+    const std::uint32_t number = team.calls[series]++ * 4 + series;
     return static_cast<int>(number & INT32_MAX);
 }
 
@@ -67,7 +70,7 @@ void close() {
 }
 
 Outcome run(Team& team, const Call& call) {
-    const int tag = enrol(team, false);
+    const int tag = enrol(team, blocking_series);
     Run execution(team, *opened.pml, tag, nullptr);
     const Step algorithm = start_algorithm(execution, call);
     if (execution.failed()) (void)drain(execution);
@@ -108,7 +111,8 @@ private:
 };
 
 Operation::Operation(Team& team, const Call& call, bool persistent)
-    : execution_(std::make_unique<Execution>(*this, team, call, enrol(team, persistent))) {}
+    : execution_(std::make_unique<Execution>(*this, team, call,
+                                             enrol(team, persistent ? persistent_series : nonblocking_series))) {}
 
 Operation::~Operation() = default;
 

@@ -45,8 +45,7 @@ struct Team {
     RankMap remote_ranks;
 
     // The component's own.
-    std::uint32_t calls = 0;
-    std::uint32_t persistent_calls = 0;
+    std::uint32_t calls[3] = {}; // blocking, nonblocking and persistent
     std::shared_ptr<const Hosts> hosts;
 };
 

@@ -254,6 +254,12 @@ TEST_CASE("a communicator keeps its name and the hints that it knows", "[communi
     int length = 0, found = 0;
     OK(MPI_Comm_get_name(world, text, &length));
     REQUIRE((std::string(text) == "MPI_COMM_WORLD" && length == 14));
+    OK(MPI_Comm_get_name(MPI_COMM_NULL, text, &length));
+    REQUIRE(std::string(text) == "MPI_COMM_NULL");
+    OK(MPI_Type_get_name(MPI_DATATYPE_NULL, text, &length));
+    REQUIRE(std::string(text) == "MPI_DATATYPE_NULL");
+    OK(MPI_Win_get_name(MPI_WIN_NULL, text, &length));
+    REQUIRE(std::string(text) == "MPI_WIN_NULL");
     MPI_Info given = MPI_INFO_NULL, used = MPI_INFO_NULL;
     MPI_Comm copy = MPI_COMM_NULL;
     OK(MPI_Info_create(&given));

@@ -130,6 +130,18 @@ TEST_CASE("a send goes on after its request is freed", "[requests]") {
     OK(MPI_Barrier(world));
 }
 
+// Not allowed by the standard, but mpi4py relies on it.
+TEST_CASE("a blocking collective may pass a nonblocking one", "[requests][shunt]") {
+    const int one = 1;
+    int sum = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank_in() != 0) OK(MPI_Barrier(world));
+    OK(MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, world, &request));
+    if (rank_in() == 0) OK(MPI_Barrier(world));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    REQUIRE(sum == size_of());
+}
+
 // A generalized request that writes down its callbacks.
 struct Chore {
     Chore() { OK(MPI_Grequest_start(query, release, cancel, this, &request)); }
