@@ -46,11 +46,11 @@ void require_same_elements(const Data& data, const Datatype& target_type) {
              data.type.description(), target_type.description());
 }
 
-osc::Update update_for(const Op& op, const Datatype& type) {
+osc::Update update_for(const Op& op, const Datatype& type, MPI_Count count) {
     if (!op.predefined()) fail(MPI_ERR_OP, "one-sided calls take only predefined operations");
     const std::optional<coll::Operator> builtin = op.builtin();
     if (!builtin) return {op.handle() == MPI_REPLACE ? osc::Update::Kind::replace : osc::Update::Kind::keep};
-    if (!type.element()) return {}; // it has no data, or has been refused already
+    if (count == 0 || !type.element()) return {}; // there is no data, or the type has been refused already
     op.kernel_for(*type.element());
     return {osc::Update::Kind::combine, *builtin, number_in(*type.element())};
 }
@@ -106,7 +106,7 @@ void Window::accumulate(const Data& origin, const Target& target, const Op& op, 
     const Datatype& type = checked_type(target);
     if (op.handle() == MPI_NO_OP) fail(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
     require_same_elements(origin, type);
-    const osc::Update update = update_for(op, type);
+    const osc::Update update = update_for(op, type, target.count);
     require_room(target, origin.buffer.bytes, bytes_of(target, type), "target");
     access(target, type, request, [&](const osc::Place& place, const osc::Tracker& tracker) {
         return osc_.accumulate(update, origin.buffer, nullptr, place, tracker);
@@ -123,7 +123,7 @@ void Window::get_accumulate(const void* address, MPI_Count count, MPI_Datatype o
         operand = origin.buffer;
     }
     require_same_elements(result, type);
-    const osc::Update update = update_for(op, type);
+    const osc::Update update = update_for(op, type, target.count);
     require_room(target, operand.bytes, bytes_of(target, type), "target");
     require_room(target, bytes_of(target, type), result.buffer.bytes, "result");
     access(target, type, request, [&](const osc::Place& place, const osc::Tracker& tracker) {
