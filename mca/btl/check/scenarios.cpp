@@ -365,6 +365,8 @@ void two_instances(Party& party) {
         std::unique_ptr<Host> host;
         Party inner(conditions, party.first() ? 0 : 1, party.control(), turn, host);
         inner.open();
+        converse(party, party.pair_up(), 10);
+        party.meet();
         party.pump(lane, 20);
         converse(inner, inner.pair_up(), 10);
         inner.finish();
