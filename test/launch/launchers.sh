@@ -9,7 +9,7 @@ runs_directly() {
     echo "directly under $1"
     succeeds "$@" ./probe exchange
     expect_lines "rank 0 of 3 on a, part 0" "rank 1 of 3 on a, part 0" "rank 2 of 3 on b, part 0"
-    refute shunt: err
+    refute 'unknown parameter' err
 }
 
 # takes_over MPIRUN-OPTION...: those that the launcher needs in the lab.

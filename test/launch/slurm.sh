@@ -45,10 +45,10 @@ echo "without --mpi=pmix"
 expect 'Use srun --mpi=pmix' err
 
 echo "mpirun fills the allocation"
-quietly mpirun ./probe
+succeeds mpirun ./probe
 expect_count 2 '^rank . of 4 on b' out
-quietly mpirun -n 5 --map-by node ./probe
+succeeds mpirun -n 5 --map-by node ./probe
 expect '^rank 1 of 5 on b' out
-quietly mpirun -n 1 ./probe
+succeeds mpirun -n 1 ./probe
 # shellcheck disable=SC2119 # Slurm needs no options
 takes_over
