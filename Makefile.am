@@ -16,7 +16,7 @@ check_LTLIBRARIES =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs contrib/check contrib/lint contrib/packages.sh
+EXTRA_DIST = LICENSE README.md docs contrib/check contrib/lint contrib/packages.sh .clang-format .clang-tidy ruff.toml
 TESTS =
 
 # Headers for plugin authors, installed as <shunt/NAME.h>.

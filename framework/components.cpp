@@ -117,10 +117,9 @@ FoundComponent load(FoundComponent found) {
     return registry().loaded[found.path] = found;
 }
 
-void require_present(const std::string& framework, const std::string& name,
-                     const std::map<std::string, FoundComponent>& candidates) {
-    if (candidates.contains(name)) return;
+void require_present(const std::string& framework, const std::string& name) {
     const std::vector<std::string> names = component_names(framework);
+    if (std::find(names.begin(), names.end(), name) != names.end()) return;
     std::string allowed = format("a list of installed components (%s), and there is no mca_%s_%s.so in %s",
                                  names.empty() ? "none" : join(names, ", ").c_str(), framework.c_str(), name.c_str(),
                                  join(plugin_folders(), " or ").c_str());
@@ -147,12 +146,8 @@ Framework::Framework(const char* name, std::uint32_t version, std::uint32_t mini
 
 std::vector<Framework::Selected> Framework::select() const {
     const Selection selection = selection_of(name_);
-    const std::map<std::string, FoundComponent> candidates = candidates_of(name_);
-    if (!selection.excludes) {
-        for (const std::string& name : selection.names) require_present(name_, name, candidates);
-    }
     std::vector<Selected> selected;
-    for (const auto& [name, candidate] : candidates) {
+    for (const auto& [name, candidate] : candidates_of(name_)) {
         const bool listed = std::find(selection.names.begin(), selection.names.end(), name) != selection.names.end();
         if (listed == selection.excludes) continue;
         const FoundComponent found = load(candidate);
@@ -209,6 +204,9 @@ Selection selection_of(const std::string& framework) {
     }
     std::vector<std::string> names = split_list(list);
     if (framework == "btl") std::replace(names.begin(), names.end(), std::string("vader"), std::string("sm"));
+    if (!excludes) {
+        for (const std::string& name : names) require_present(framework, name);
+    }
     return {excludes || names.empty(), names};
 }
 

@@ -106,6 +106,7 @@ bool is_launcher_parameter(const std::string& name) {
 }
 
 void check_declared_parameters() {
+    for (const auto& setting : user_settings()) load_component_of_parameter(setting.first);
     for (const shunt_parameter& parameter : declared_parameters()) check_parameter(parameter);
     for (const std::string& framework : framework_names()) selection_of(framework);
     sources_to_show();

@@ -9,7 +9,7 @@ namespace shunt {
 // Whether it belongs to prterun or orterun, which also use such names to talk to their ranks.
 bool is_launcher_parameter(const std::string& name);
 
-// Throws Error for the first bad value among the parameters declared so far.
+// Throws Error for the first bad value among the parameters, those of plugins included.
 void check_declared_parameters();
 
 // A sentence for each setting that has no effect, as a mistyped name has none.

@@ -96,7 +96,13 @@ void buffer_output_by_line() {
 }
 
 void review_settings(const Identity& identity) {
-    check_declared_parameters();
+    try {
+        check_declared_parameters();
+    } catch (const Error&) {
+        // Every rank has this error. One for each host reports it, and the job's end spares the user the others.
+        if (identity.local_rank != 0) sleep(2);
+        throw;
+    }
     static bool reviewed = false;
     if (identity.rank != 0 || std::exchange(reviewed, true)) return;
     for (const std::string& warning : warnings_about_settings()) report(warning);

@@ -171,8 +171,8 @@ void print_text(const Listing& listing, bool with_heading) {
         print(format("\n%s = \"%s\" (%s%s)", declaration.name, setting.value.c_str(), setting.origin.c_str(),
                      note.c_str()));
         const bool is_integer = declaration.type == SHUNT_PARAMETER_INTEGER;
-        print_wrapped(format("%s Type: %s.", declaration.help,
-                             is_integer ? allowed_values(declaration).c_str() : type_name(declaration.type)));
+        print_wrapped(declaration.help);
+        print_wrapped("Type: " + (is_integer ? allowed_values(declaration) : type_name(declaration.type)));
     }
 }
 

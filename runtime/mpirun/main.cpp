@@ -40,8 +40,7 @@ int run(const Options& options) {
         return 0;
     }
     for (const auto& [name, setting] : options.settings) override_parameter(name, setting.value, setting.origin);
-    user_settings(); // a faulty parameter file is reported here once, rather than by every rank
-    check_declared_parameters();
+    check_declared_parameters(); // mpirun's own, and the files. The ranks check the rest
     Placement::requested();
 
     const std::optional<Child> launcher = plan_handoff(options);
