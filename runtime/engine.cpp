@@ -22,6 +22,10 @@ constexpr unsigned spins_between_clocks = 64;
 constexpr Nanos spin_time = 100 * microsecond;
 constexpr Nanos time_before_sleep = 5 * millisecond;
 constexpr Nanos time_before_sleep_when_oversubscribed = millisecond;
+constexpr Nanos spin_time_before_costly_sleep = 30 * microsecond;
+constexpr Nanos yield_that_let_another_run = 10 * microsecond;
+constexpr Nanos yield_that_lost_a_slice = 600 * microsecond;
+constexpr Nanos memory_of_company = 50 * millisecond;
 // Another thread may finish our request while we sleep, and does not know to wake us.
 constexpr Nanos longest_sleep_among_threads = millisecond;
 
@@ -43,6 +47,10 @@ struct Engine::Running {
     Descriptor wakeup;
     std::vector<pollfd> descriptors;
     Helper helper;
+    Nanos shares_core_until = 0;
+    Nanos yield_is_costly_until = 0;
+
+    void yield(Nanos now);
 };
 
 struct Engine::LongWait {
@@ -141,13 +149,26 @@ void Engine::idle(Patience& patience) {
     }
 
     const Nanos idle_for = now - patience.idle_since;
-    if (!patience.spins ||
-        idle_for > (settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep)) {
+    const bool shares_core = settings_.oversubscribed || now < running_->shares_core_until;
+    Nanos stay_awake = settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep;
+    const bool yield_is_costly = now < running_->yield_is_costly_until;
+    if (yield_is_costly) stay_awake = settings_.oversubscribed ? 0 : spin_time_before_costly_sleep;
+
+    if (!patience.spins || idle_for >= stay_awake) {
         sleep(until_report);
         patience.idle_rounds = std::max(stride, 2 * stride - 1); // back to sleep unless the next round finds work
-    } else if (settings_.oversubscribed || idle_for > spin_time) {
-        sched_yield();
+    } else if (!yield_is_costly && (shares_core || idle_for > spin_time)) {
+        running_->yield(now);
     }
+}
+
+// How long a yield takes tells who else wants this core: nobody, others that wait too, or something that computes.
+// Against the last, a sleeper gets the core back when its message comes, but a yielder only a time slice later.
+void Engine::Running::yield(Nanos now) {
+    sched_yield();
+    const Nanos after = monotonic_now();
+    if (after - now > yield_that_let_another_run) shares_core_until = after + memory_of_company;
+    if (after - now > yield_that_lost_a_slice) yield_is_costly_until = after + memory_of_company;
 }
 
 void Engine::let_other_threads_in() {

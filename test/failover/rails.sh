@@ -70,7 +70,7 @@ for host in a b; do
 done
 mca=(--mca btl_tcp_if_exclude 10.0.0.0/8)
 start_on_both_rails "over IPv6" 2
-[[ -n $(ss -tH state established src '[fd09::]/16') ]] || fail "no connection uses IPv6"
+[[ -n $(ss -6tnH state established) == *fd09:* ]] || fail "no connection uses IPv6"
 rail down rail0
 wait_for_loss rail0
 finish_checked

@@ -183,7 +183,15 @@ void last_first() {
     constexpr int messages = 300000;
     constexpr int count = 256;
     if (rank == 1) {
-        for (int tag = messages - 1; tag >= 0; --tag) receive_numbers(count, tag, 0, tag);
+        std::vector<std::vector<int>> window(1000, std::vector<int>(count));
+        std::vector<MPI_Request> requests(window.size());
+        for (int last = messages - 1; last >= 0; last -= 1000) {
+            for (int i = 0; i < 1000; ++i)
+                MPI_Irecv(window[i].data(), count, MPI_INT, 0, last - i, MPI_COMM_WORLD, &requests[i]);
+            MPI_Waitall(1000, requests.data(), MPI_STATUSES_IGNORE);
+            for (int i = 0; i < 1000; ++i)
+                require(window[i] == numbers(count, last - i), "a message has the wrong bytes");
+        }
         return say("received");
     }
     const std::vector<int> all = numbers(messages + count, 0);

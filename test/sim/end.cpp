@@ -182,7 +182,15 @@ bool End::move_read() {
         completions_.push_back(pending->token);
         reads_.erase(pending);
     }
+    strike_perhaps();
     return true;
+}
+
+// Faults at random times would seldom fall inside a transfer, so some are aimed there, at either end.
+void End::strike_perhaps() {
+    Dice& dice = btl_.world.dice;
+    if (!btl_.network.aims_faults || btl_.sort == local || !dice.one_in(6)) return;
+    (other_ && dice.one_in(2) ? other_ : this)->break_at_once("struck in mid-transfer");
 }
 
 bool End::has_news() const {
@@ -202,7 +210,7 @@ int End::deliver() {
         else
             lane = host.accepted(&host, Btl::handle_of(this));
     }
-    while (!arrived_.empty() && !dice.one_in(4)) deliver_fragment();
+    while (!arrived_.empty() && !dice.one_in(failure_ ? 2 : 4)) deliver_fragment();
     while (!completions_.empty() && !dice.one_in(3)) {
         std::swap(completions_[dice.below(completions_.size())], completions_.back());
         host.completed(lane, completions_.back());
@@ -227,7 +235,7 @@ void End::deliver_fragment() {
         if (fragment.place) {
             btl_.world.check_access(fragment.place, length);
             std::memset(fragment.place, 0xee, length);
-            return;
+            return strike_perhaps();
         }
     }
     if (fragment.place) {

@@ -167,6 +167,10 @@ void Network::break_everything() {
     }
 }
 
+void Network::unplug_rdma_at(int rank) {
+    for (Rail& rail : rails[rdma]) rail = {Rail::Fault::link_down, rank};
+}
+
 // One rail is all that the promise asks for.
 void Network::heal() {
     const Sort sort = !rails[rdma].empty() && rdma_addresses_published && world.dice.one_in(2) ? rdma : socket;

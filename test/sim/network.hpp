@@ -83,6 +83,7 @@ private:
     bool connect();
     bool move_fragment();
     bool move_read();
+    void strike_perhaps();
     void deliver_fragment();
 
     Btl& btl_;
@@ -146,6 +147,7 @@ public:
 
     void break_something();
     void break_everything();
+    void unplug_rdma_at(int rank);
     void heal();
 
     World& world;
@@ -157,6 +159,7 @@ public:
     std::vector<Btl*> btls;
     std::uint64_t exposures = 0;
     std::size_t leaked_ends = 0;
+    bool aims_faults = false;
     bool has_started = false;
     bool rdma_addresses_published = true; // a lane whose address never reached the peer cannot be the only one
     Sort opening = local;

@@ -31,6 +31,8 @@ public:
             launch_.bml.keepalive_interval = second;
             launch_.pml.outage_timeout = 2 * second;
         }
+        network_.aims_faults = dice_.one_in(2);
+        if (dice_.one_in(8)) network_.unplug_rdma_at(1);
         while (dice_.one_in(3)) network_.break_something();
         for (int rank = 0; rank < rank_count_; ++rank)
             ranks_.push_back(std::make_unique<Rank>(network_, launch_, rank));
@@ -67,6 +69,7 @@ private:
         if (spell_is_over_) return;
         if (world_.now >= spell_ends_at_) {
             spell_is_over_ = true;
+            network_.aims_faults = false;
             world_.say(-1, never_heals_ ? "everything breaks for good" : "healing");
             return never_heals_ ? network_.break_everything() : network_.heal();
         }

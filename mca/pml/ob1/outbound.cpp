@@ -96,8 +96,7 @@ Outbound::Emitted Outbound::emit_directly(Request& request) {
 Outbound::Emitted Outbound::announce(Request& request) {
     using Extra = Announcement::Extra;
     const Buffer& buffer = request.buffer;
-    const bool is_short = buffer.bytes < eager_below_;
-    const bool whole = is_short && !throttled_;
+    const bool whole = buffer.bytes < eager_below_ && !throttled_;
     if (!make_room(sizeof(Frame) + sizeof(Announcement) + (whole ? buffer.bytes : sizeof(shunt_btl_key)))) {
         return Emitted::no_room;
     }
@@ -105,7 +104,8 @@ Outbound::Emitted Outbound::announce(Request& request) {
     Announcement announcement{peer_.server.offer(request), buffer.bytes, whole ? Extra::message : Extra::nothing};
     Buffer extra = whole ? buffer : Buffer{};
     shunt_btl_key key{};
-    if (!is_short && !retains_ && lane_ && peer_.server.expose_whole(announcement.offer, *lane_, key)) {
+    if (!whole && buffer.bytes != 0 && !retains_ && lane_ &&
+        peer_.server.expose_whole(announcement.offer, *lane_, key)) {
         announcement.extra = Extra::key;
         extra = Buffer::contiguous(&key, sizeof key);
     }
