@@ -260,7 +260,7 @@ bool End::check(Nanos now) {
         return false;
     }
     if (gives_up_at_ == never) gives_up_at_ = now + 20 * millisecond + btl_.world.dice.milliseconds_below(100);
-    const bool is_healthy = (other_ || is_dialling) && reaches_other() && hears_other();
+    const bool is_healthy = (other_ || (is_dialling && !connection_is_news_)) && reaches_other() && hears_other();
     if (now >= gives_up_at_ && !is_healthy) break_at_once("no answer");
     return true;
 }

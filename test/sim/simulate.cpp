@@ -22,6 +22,7 @@ public:
           dice_(world_.dice),
           rank_count_(dice_.one_in(3) ? 3 : 2),
           never_heals_(dice_.one_in(20)),
+          only_stops_(!never_heals_ && dice_.one_in(10)),
           network_(world_, rank_count_),
           launch_(dice_, rank_count_),
           workload_(world_, rank_count_, never_heals_),
@@ -31,9 +32,11 @@ public:
             launch_.bml.keepalive_interval = second;
             launch_.pml.outage_timeout = 2 * second;
         }
-        network_.aims_faults = dice_.one_in(2);
-        if (dice_.one_in(8)) network_.unplug_rdma_at(1);
-        while (dice_.one_in(3)) network_.break_something();
+        if (!only_stops_) {
+            network_.aims_faults = dice_.one_in(2);
+            if (dice_.one_in(8)) network_.unplug_rdma_at(1);
+            while (dice_.one_in(3)) network_.break_something();
+        }
         for (int rank = 0; rank < rank_count_; ++rank)
             ranks_.push_back(std::make_unique<Rank>(network_, launch_, rank));
         stages_.resize(ranks_.size(), Stage::working);
@@ -47,6 +50,11 @@ public:
             step();
         }
         workload_.verify();
+        for (const auto& rank : ranks_) {
+            for (const bml::DeviceCounters& device : rank->bml().counters()) {
+                require(!only_stops_ || device.failovers == 0, "a lane was declared lost though nothing had broken");
+            }
+        }
         for (const auto& rank : ranks_)
             world_.tally.peers_given_up += rank->pml().describe_loss(0).starts_with("no lane");
         ranks_.clear();
@@ -76,9 +84,9 @@ private:
         if (spell_ends_at_ != never || !dice_.one_in(steps_between_faults_)) return;
         if (faults_left_-- == 0)
             spell_ends_at_ = world_.now + dice_.milliseconds_below(dice_.one_in(4) ? 3000 : 100);
-        else if (dice_.one_in(12))
+        else if (!only_stops_ && dice_.one_in(12))
             network_.break_everything();
-        else if (dice_.one_in(8))
+        else if (only_stops_ || dice_.one_in(8))
             ranks_[dice_.below(ranks_.size())]->stopped_until = world_.now + dice_.milliseconds_below(1500);
         else
             network_.break_something();
@@ -128,6 +136,7 @@ private:
     Dice& dice_;
     int rank_count_;
     bool never_heals_;
+    bool only_stops_; // ranks are stopped as by a debugger, and nothing breaks
     Network network_;
     Launch launch_;
     Workload workload_;

@@ -32,7 +32,8 @@ struct Frame {
     std::uint16_t sender_module = 0;
     std::uint16_t receiver_module = 0;
     // Each end numbers its attempts to connect a lane, so that news of an old connection cannot harm a new one.
-    // hello: this attempt. welcome: the sender's last attempt, now abandoned. lost: the last of each end's, closed.
+    // hello: this attempt, and the receiver's last that the sender has closed. welcome: the sender's last attempt, now
+    // abandoned. lost: the last of each end's that the sender has closed.
     std::uint64_t sender_dial = 0;
     std::uint64_t receiver_dial = 0;
     // Names who asked: a reply repeats the request's. 0 in a reply that nobody asked for.

@@ -25,7 +25,6 @@ constexpr Nanos first_holdoff = 500 * millisecond;
 constexpr Nanos holdoff_half_life = 10 * second;
 
 constexpr Nanos outage_grace = 300 * millisecond;
-constexpr Nanos rival_patience = 500 * millisecond;
 constexpr Nanos nudge_interval = second;
 constexpr Nanos unanswered_notice = 60 * second;
 
@@ -129,17 +128,11 @@ Nanos Route::seek_better_lanes(const Path& best, Nanos now) {
 }
 
 // A greeting may wait for ever, since the peer may only be stopped. But the peer may also have dropped the connection
-// unseen: then its own attempt is the one to take, and a ping brings out the truth.
+// unseen, which a ping brings out. If the peer has an attempt of its own waiting, that then takes the place of ours.
 Nanos Route::tend_handshakes(Nanos now) {
     Nanos next = never;
     for (const auto& path : paths_) {
-        if (path->rival && !path->rival->doomed) {
-            const Nanos deadline = path->rival->since + rival_patience;
-            if (!path->connection || (now >= deadline && !path->cannot_fail))
-                adopt(*path, *path->rival);
-            else if (!path->cannot_fail)
-                next = std::min(next, deadline);
-        }
+        if (path->rival && !path->rival->doomed && !path->connection) adopt(*path, *path->rival);
         if (!has_role(*path, Role::greeting)) continue;
         Connection& connection = *path->connection;
         if (now >= std::max(path->next_nudge, connection.since + nudge_interval)) {

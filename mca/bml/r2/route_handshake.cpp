@@ -38,6 +38,7 @@ void Route::connected(Connection& connection) {
         frame.question = first_question_;
     } else {
         frame.sender_dial = connection.dial;
+        frame.receiver_dial = connection.path->their_closed;
         connection.role = Role::greeting;
     }
     around_.switchboard.post(connection, frame, around_.switchboard.transports().encoded_card());
@@ -65,7 +66,8 @@ void Route::greeted(Connection& connection, const Frame& hello, Card card) {
     }
     connection.path = &path;
     if (path.rival) switchboard.doom(*std::exchange(path.rival, nullptr), "an abandoned attempt");
-    const bool tie = path.connection && !path.connection->doomed && path.connection->role == Role::greeting;
+    const bool tie = path.connection && !path.connection->doomed && path.connection->role == Role::greeting &&
+                     path.connection->dial > hello.receiver_dial;
     if (!tie || peer_ < around_.job.identity().rank) return adopt(path, connection);
     // Ours wins, and the peer will drop this one when it sees ours. Closing it now would look like a failure.
     switchboard.admit(connection, Role::rival);
