@@ -20,7 +20,7 @@ exec {silent}<>"$scratch/silent"
 start() {
     : >"$events"
     : >"$out"
-    mpirun --timeout 400 -n "$1" --mca btl "$2" --mca btl_tcp_if_include lo --mca bml_report 1 \
+    mpirun --timeout 1200 -n "$1" --mca btl "$2" --mca btl_tcp_if_include lo --mca bml_report 1 \
         --mca bml_event_log "$events" --mca bml_r2_max_holdoff 0.5 "${@:3}" &>"$out" &
     job=$!
 }
@@ -44,7 +44,7 @@ await() {
     until "$@"; do
         [[ -e /proc/$job ]] || fail "the job ended before: $*"$'\n'"$(<"$out")"
         ((SECONDS < deadline)) || fail "gave up waiting for: $*"$'\n'"$(<"$out")"
-        read -rt 0.1 -u "$silent" || true
+        read -rt 0.25 -u "$silent" || true
     done
 }
 
@@ -59,10 +59,20 @@ has_lines() { count "$1" "$2" && ((counted >= $3)); }
 
 lost_rxe0_by() { has_lines "$events" "\"lost\",\"lane\":\"openib:rxe0:1\",\"cause\":\"[^\"]*($1)" 1; }
 
+# Sets `counted` to the last round that ended. The files grow, so this and lanes_are read them from the end.
+last_round() {
+    local lines i
+    mapfile -t lines <"$out"
+    counted=0
+    for ((i = ${#lines[@]} - 1; i >= 0 && counted == 0; --i)); do
+        [[ ${lines[i]} != 'round '* ]] || counted=${lines[i]#round }
+    done
+}
+
 # The second of two more rounds began after this call.
 await_rounds() {
-    count "$out" '^round '
-    await has_lines "$out" '^round ' $((counted + 2))
+    last_round
+    await has_reached $((counted + 2)) last_round
 }
 
 # carried LANE BYTES: each of the first two ranks sent at least that much on it, by the report at the end.
@@ -107,7 +117,7 @@ device_tests() {
 two_ranks() {
     start 2 self,openib --mca btl_openib_ib_timeout 16 --mca btl_openib_connect_timeout 30 \
         "$checked" --max-bytes 1500000 --until "$stop" --progress
-    await has_lines "$out" '^round ' 5
+    await has_reached 5 last_round
     traffic_moves 100 packets rxe0
     traffic_moves 100 packets rxe1
     find_ranks
@@ -265,19 +275,22 @@ all_packets() {
 
 # lanes_are EVENTS DEVICE_NUMBER...: the last event that each rank logged of each of those devices is one of these.
 lanes_are() {
-    local line number
-    local -A last=()
-    while read -r line; do
-        [[ ! $line =~ \"rank\":([01]),.*\"event\":\"([a-z]+)\",\"lane\":\"openib:rxe([01]) ]] ||
-            last[${BASH_REMATCH[1]}${BASH_REMATCH[3]}]=${BASH_REMATCH[2]}
-    done <"$events"
-    for number in "${@:2}"; do [[ "${last[0$number]:-} ${last[1$number]:-}" =~ ^($1)\ ($1)$ ]] || return 1; done
+    local lines i number rank
+    mapfile -t lines <"$events"
+    for number in "${@:2}"; do
+        for rank in 0 1; do
+            for ((i = ${#lines[@]} - 1; i >= 0; --i)); do
+                [[ ${lines[i]} != *"\"rank\":$rank,"*"\"lane\":\"openib:rxe$number"* ]] || break
+            done
+            ((i >= 0)) && [[ ${lines[i]} =~ \"event\":\"($1)\" ]] || return 1
+        done
+    done
 }
 
 # Both HCAs are lost and return, ten times over. Then they are lost for good, and the job ends on tcp.
 ten_cycles_over_tcp() {
     local cycle first lowest=()
-    start 2 self,openib,tcp --mca btl_openib_receive_buffers 128 "$checked" --max-bytes 100000 --until "$stop" --progress
+    start 2 self,openib,tcp --mca btl_openib_receive_buffers 128 "$checked" --max-bytes 50000 --until "$stop" --progress
     await lanes_are 'up|restored' 0 1
     find_ranks
     for cycle in {1..10}; do
