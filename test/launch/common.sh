@@ -4,7 +4,7 @@
 
 cd "$scratch"
 export HOME=$scratch # away from the user's parameter file
-unset "${!SLURM_@}" "${!OMPI_MCA_@}" OMP_NUM_THREADS
+unset "${!SLURM_@}" "${!OMPI_MCA_@}" OMP_NUM_THREADS A B
 mpicc -g -o probe "$SHUNT_SOURCE/test/launch/probe.c"
 
 # expect_status STATUS COMMAND...: its standard output goes to ./out and its standard error to ./err.
