@@ -116,7 +116,7 @@ void Window::shared_query(int rank, MPI_Aint& size, CountResult unit, void* plac
     if (rank == MPI_PROC_NULL) {
         rank = 0;
         for (int other = comm_->size() - 1; other >= 0; --other) {
-            if (osc_.part(other).guards && osc_.part(other).bytes != 0) rank = other;
+            if (osc_.part(other).bytes != 0) rank = other;
         }
     }
     check_rank(rank);
