@@ -106,6 +106,7 @@ shunt_btl_result End::read(void* destination, std::size_t length, const shunt_bt
 
 void End::check_buffers() const {
     for (const Exposure& exposure : exposures_) btl_.world.check_access(exposure.data, exposure.length);
+    for (const Completion& untold : completions_) btl_.world.check_access(untold.buffer, untold.length);
     for (const Read& pending : reads_) btl_.world.check_access(pending.destination, pending.length);
     for (const Fragment& fragment : outgoing_) {
         if (fragment.borrowed) btl_.world.check_access(fragment.borrowed, fragment.payload.size());
@@ -151,8 +152,8 @@ bool End::move_fragment() {
     if (fragment.borrowed) {
         if ((!other_ || !reaches_other()) && !btl_.world.dice.one_in(4)) return false;
         btl_.world.check_access(fragment.borrowed, fragment.payload.size());
-        std::memcpy(fragment.payload.data(), std::exchange(fragment.borrowed, nullptr), fragment.payload.size());
-        completions_.push_back(fragment.token);
+        std::memcpy(fragment.payload.data(), fragment.borrowed, fragment.payload.size());
+        completions_.push_back({fragment.token, std::exchange(fragment.borrowed, nullptr), fragment.payload.size()});
         return true;
     }
     if (!other_ || !reaches_other()) return false;
@@ -179,7 +180,7 @@ bool End::move_read() {
     pending->done += part;
     gives_up_at_ = never;
     if (part == left) {
-        completions_.push_back(pending->token);
+        completions_.push_back({pending->token, pending->destination, pending->length});
         reads_.erase(pending);
     }
     strike_perhaps();
@@ -213,7 +214,7 @@ int End::deliver() {
     while (!arrived_.empty() && !dice.one_in(failure_ ? 2 : 4)) deliver_fragment();
     while (!completions_.empty() && !dice.one_in(3)) {
         std::swap(completions_[dice.below(completions_.size())], completions_.back());
-        host.completed(lane, completions_.back());
+        host.completed(lane, completions_.back().token);
         completions_.pop_back();
     }
     btl_.world.tally.late_completions += completions_.size();

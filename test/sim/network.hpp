@@ -71,6 +71,12 @@ private:
         std::uint64_t exposure, offset;
         void* token;
     };
+    // Until the host has heard of it, the BTL may still use the buffer.
+    struct Completion {
+        void* token;
+        const void* buffer;
+        std::size_t length;
+    };
     struct Exposure {
         std::uint64_t id;
         const std::byte* data;
@@ -95,7 +101,7 @@ private:
     bool failure_told_ = false;
     std::list<Fragment> outgoing_;
     std::list<Fragment> arrived_;
-    std::vector<void*> completions_;
+    std::vector<Completion> completions_;
     std::vector<Read> reads_;
     std::vector<Exposure> exposures_;
     bool awaits_ack_ = false;
