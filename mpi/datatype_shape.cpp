@@ -33,7 +33,8 @@ Shape repeated(const Shape& shape, MPI_Count count, MPI_Count stride) {
     if (count == 0) return {};
     if (count == 1) return shape;
     const Layout layout = shape.layout.repeated(count, stride);
-    if (!shape.resized) return bounded_by_data(layout, shape.alignment);
+    // A stride that breaks the elements' alignment shows that they require none, so there is none to pad for.
+    if (!shape.resized) return bounded_by_data(layout, stride % shape.alignment == 0 ? shape.alignment : 1);
     const MPI_Count reach = checked_product(count - 1, stride);
     const MPI_Count lower = checked_sum(shape.lower_bound, std::min<MPI_Count>(reach, 0));
     const MPI_Count upper = checked_sum(shape.lower_bound + extent_of(shape), std::max<MPI_Count>(reach, 0));

@@ -136,6 +136,12 @@ TEST_CASE("so do those that are empty, unaligned, of negative extent or only par
     check_random_types(false);
 }
 
+TEST_CASE("a vector whose stride breaks its elements' alignment is not padded", "[datatypes][once]") {
+    const Type inner = made_by(MPI_Type_create_hvector, 3, 4, 25, MPI_INT);
+    CHECK(measures(inner) == Counts{48, 0, 66, 0, 66});
+    CHECK(measures(made_by(MPI_Type_create_hvector, 2, 3, 265, inner)) == Counts{288, 0, 463, 0, 463});
+}
+
 TEST_CASE("predefined datatypes have their C types' sizes, and names", "[datatypes][once]") {
     CHECK(measures(MPI_LONG_DOUBLE)[0] == sizeof(long double));
     CHECK(measures(MPI_WCHAR)[0] == sizeof(wchar_t));

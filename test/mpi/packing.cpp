@@ -100,7 +100,7 @@ TEST_CASE("random datatypes are converted element by element", "[packing][once][
         std::vector<std::uint8_t> memory(std::max<MPI_Count>(array.true_upper(), 1) - low), expected;
         std::vector<std::uint8_t> restored = memory, expected_restored = memory;
         std::iota(memory.begin(), memory.end(), 1);
-        for (const auto [displacement, size] : array.entries) {
+        for (const auto [displacement, size, alignment] : array.entries) {
             for (int i = 0; i < size; ++i) {
                 const MPI_Count at = displacement - low + (little_endian ? size - 1 - i : i);
                 expected.push_back(expected_restored[at] = memory[at]);

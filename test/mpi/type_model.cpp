@@ -63,7 +63,8 @@ Type::~Type() {
 
 void TypeMap::add(MPI_Count displacement, const TypeMap& other, MPI_Count count) {
     for (const MPI_Count step = other.extent(); count > 0; --count, displacement += step) {
-        for (const Entry& entry : other.entries) entries.push_back({displacement + entry.displacement, entry.size});
+        for (const Entry& entry : other.entries)
+            entries.push_back({displacement + entry.displacement, entry.size, entry.alignment});
         for (const MPI_Count marker : other.lower_markers) lower_markers.push_back(displacement + marker);
         for (const MPI_Count marker : other.upper_markers) upper_markers.push_back(displacement + marker);
     }
@@ -94,7 +95,7 @@ MPI_Count TypeMap::lower() const {
 MPI_Count TypeMap::extent() const {
     if (!upper_markers.empty()) return *std::max_element(upper_markers.begin(), upper_markers.end()) - lower();
     int alignment = 1;
-    for (const Entry& entry : entries) alignment = std::max(alignment, entry.size);
+    for (const Entry& entry : entries) alignment = std::max(alignment, entry.alignment);
     return (true_upper() - true_lower() + alignment - 1) / alignment * alignment;
 }
 
@@ -139,6 +140,9 @@ ModelledType RandomTypes::strided(const ModelledType& old) {
     const int stride = contiguous ? length : in_bytes ? between(-20, 60) : between(-3, 5);
     TypeMap map;
     for (int i = 0; i < count; ++i) map.add(i * stride * (in_bytes ? 1 : old.map.extent()), old.map, length);
+    const auto misaligned = [&](const TypeMap::Entry& entry) { return stride % entry.alignment != 0; };
+    if (in_bytes && count > 1 && std::any_of(map.entries.begin(), map.entries.end(), misaligned))
+        for (TypeMap::Entry& entry : map.entries) entry.alignment = 1;
     const auto make_type = [&] {
         switch (form) {
         case 0: return made_by(MPI_Type_contiguous, count * length, old.type);

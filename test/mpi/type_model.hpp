@@ -33,7 +33,8 @@ Type made_by(Constructor constructor, const Arguments&... arguments) {
 struct TypeMap {
     struct Entry {
         MPI_Count displacement;
-        int size; // and alignment
+        int size;
+        int alignment = size;
     };
 
     void add(MPI_Count displacement, const TypeMap& other, MPI_Count count = 1);
