@@ -125,6 +125,7 @@ public:
           operation_(comm.team, call, lifetime == Lifetime::persistent) {}
 
     bool done() override { return !operation_.active(); }
+    bool lost() const override { return !operation_.active() && operation_.outcome().status == Status::unreachable; }
     void start() override { operation_.start(); }
     void cancel() override { fail(MPI_ERR_REQUEST, "a collective operation cannot be cancelled"); }
     void outcome(MPI_Status* status) override {

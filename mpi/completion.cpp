@@ -61,12 +61,14 @@ MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
         take_back(request, handle);
 }
 
-// For a request that is done. It is over even if this throws.
-[[gnu::always_inline]] inline void conclude(Completion how, Request& request, MPI_Request& handle, MPI_Status* status) {
+// For a request that is done. It is over even if this throws, so `lost` is set here if it has lost its peer.
+[[gnu::always_inline]] inline void conclude(Completion how, Request& request, MPI_Request& handle, MPI_Status* status,
+                                            bool* lost = nullptr) {
     try {
         request.outcome(status);
     } catch (const std::exception&) {
         const Ref<ErrorSource> source = request.source();
+        if (lost && request.lost()) *lost = true;
         if (how != Completion::peek) retire(request, handle);
         rethrow_at(source.get());
     }
@@ -81,7 +83,7 @@ public:
     // Statuses are filled in order, and `slot` says which this is.
     [[gnu::always_inline]] void conclude_into(std::size_t slot, Completion how, Request& request, MPI_Request& handle) {
         try {
-            conclude(how, request, handle, status_at(statuses_, slot));
+            conclude(how, request, handle, status_at(statuses_, slot), &any_lost_);
             note(slot, MPI_SUCCESS);
         } catch (const FailureAt& failure) {
             note_failure(slot, failure);
@@ -95,6 +97,8 @@ public:
             statuses_[slot].MPI_ERROR = code;
         }
     }
+
+    bool any_lost() const { return any_lost_; }
 
     void raise() const {
         if (first_) [[unlikely]] {
@@ -113,6 +117,7 @@ private:
 
     MPI_Status* statuses_;
     std::optional<FailureAt> first_;
+    bool any_lost_ = false;
 };
 
 // Waits for one of several. Returns false if another has lost its peer, for then this one may never be done either.
@@ -210,7 +215,8 @@ void wait_all(Requests requests, MPI_Status* statuses) {
             errors.note(i, MPI_SUCCESS);
         } else if (Request* request = active_request(handle); !request) {
             fill_empty_status(status_at(statuses, i));
-        } else if (!request->done() && !wait_unless_another_is_lost(*request, requests.subspan(i + 1))) {
+        } else if (!request->done() &&
+                   (errors.any_lost() || !wait_unless_another_is_lost(*request, requests.subspan(i + 1)))) {
             conclude_what_is_done(Completion::wait, requests, i, statuses, errors);
             break;
         } else {

@@ -48,6 +48,12 @@ public:
             fail(MPI_ERR_ARG, "there is no partition %d among %d", partition, partitions_);
     }
 
+    bool lost() const override {
+        return std::all_of(pieces_.begin(), pieces_.end(), [](const pml::Request& each) { return each.complete; }) &&
+               std::any_of(pieces_.begin(), pieces_.end(),
+                           [](const pml::Request& each) { return each.status == Status::unreachable; });
+    }
+
     void dispose() override {
         if (handshake_ && !handshake_->done()) abandon(*handshake_);
     }
@@ -179,6 +185,11 @@ public:
         if (!handshake_->done() || !all_pieces_complete()) return false;
         for (std::size_t i = 0; i < pieces_.size() && !staging_.empty(); ++i) deliver(i);
         return true;
+    }
+
+    bool lost() const override {
+        return handshake_ && handshake_->done() &&
+               (handshake_->message.status == Status::unreachable || Partitioned::lost());
     }
 
     bool has_arrived(int partition) {

@@ -12,6 +12,7 @@ public:
     AccessRequest(Window& window, osc::Tracker tracker) : Request(&window), tracker_(std::move(tracker)) {}
 
     bool done() override { return tracker_->transfers == 0; }
+    bool lost() const override { return tracker_->transfers == 0 && tracker_->outcome.status == Status::unreachable; }
     void outcome(MPI_Status* status) override {
         fill_status(status);
         static_cast<const Window*>(source())->check(tracker_->outcome);

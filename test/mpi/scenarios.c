@@ -167,21 +167,45 @@ static void deadlock(void) {
     MPI_Finalize();
 }
 
+/* Rank 1 is lost already. Whatever kind of request needs it, and on whichever side of the endless one it stands. */
+static void require_each_loss_to_end_waitall(MPI_Request endless, MPI_Win window) {
+    for (int trial = 0; trial < 8; ++trial) {
+        const int kind = trial / 2, place = trial % 2;
+        MPI_Request requests[2] = {endless, endless}, *doomed = &requests[place];
+        MPI_Status statuses[2];
+        int value = 0;
+        if (kind == 0) MPI_Irecv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, doomed);
+        if (kind == 1) MPI_Ibcast(&value, 1, MPI_INT, 1, MPI_COMM_WORLD, doomed);
+        if (kind == 2) MPI_Rget(&value, 1, MPI_INT, 1, 0, 1, MPI_INT, window, doomed);
+        if (kind == 3) {
+            MPI_Precv_init(&value, 1, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_INFO_NULL, doomed);
+            MPI_Start(doomed);
+        }
+        REQUIRE(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS);
+        REQUIRE(statuses[place].MPI_ERROR == MPI_ERR_OTHER && statuses[1 - place].MPI_ERROR == MPI_ERR_PENDING);
+        if (*doomed != MPI_REQUEST_NULL) MPI_Request_free(doomed);
+    }
+}
+
 /* Every rail is cut while rank 0 waits, first for a message that never comes and then for one from rank 1. */
 static void cut_off(void) {
     MPI_T_pvar_session session;
     MPI_T_pvar_handle handle;
     MPI_Request requests[2];
     MPI_Status statuses[2];
+    MPI_Win window;
     char text[MPI_MAX_ERROR_STRING];
     unsigned long long failovers;
-    int index, count, never;
+    int index, count, never, exposed = 0;
     start();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &count);
     MPI_T_pvar_session_create(&session);
     REQUIRE(MPI_T_pvar_get_index("bml_failovers", MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS);
     MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
+    MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Irecv(&never, 1, MPI_INT, rank, 0, MPI_COMM_WORLD, &requests[0]);
     if (rank == 1) MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
@@ -191,6 +215,7 @@ static void cut_off(void) {
     REQUIRE(statuses[0].MPI_ERROR == MPI_ERR_PENDING && statuses[1].MPI_ERROR == MPI_ERR_OTHER);
     MPI_Error_string(MPI_ERR_IN_STATUS, text, &count);
     fprintf(stderr, "%s\n", text);
+    require_each_loss_to_end_waitall(requests[0], window);
     REQUIRE(MPI_Probe(1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_ERR_OTHER);
     REQUIRE(MPI_T_pvar_read(session, handle, &failovers) == MPI_SUCCESS && failovers > 0);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
