@@ -42,7 +42,6 @@ int raise_unattached(const char* call, const Failure& failure) {
 int class_of(Status status) {
     switch (status) {
     case Status::truncated: return MPI_ERR_TRUNCATE;
-    case Status::peer_died: return MPI_ERR_PROC_ABORTED;
     case Status::no_resources: return MPI_ERR_NO_MEM;
     default: return MPI_ERR_OTHER;
     }
@@ -62,8 +61,7 @@ void fail(int error_code, const char* pattern, ...) {
 }
 
 void fail_with_status(Status status, int peer) {
-    if (status == Status::unreachable || status == Status::peer_died)
-        throw Failure(class_of(status), process.pml->describe_loss(peer));
+    if (status == Status::unreachable) throw Failure(class_of(status), process.pml->describe_loss(peer));
     if (status == Status::truncated)
         fail(MPI_ERR_TRUNCATE, "rank %d of the job sent more data than this rank has room for", peer);
     fail(class_of(status), "communication with rank %d of the job failed", peer);

@@ -73,7 +73,7 @@ void conclude_send(const pml::Request& request) {
 }
 
 bool is_loss(const pml::Request& request) {
-    return request.complete && (request.status == Status::unreachable || request.status == Status::peer_died);
+    return request.complete && request.status == Status::unreachable;
 }
 
 Ref<const Datatype> keep_layout(const Data& data) {

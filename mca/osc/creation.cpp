@@ -23,8 +23,7 @@ std::uint64_t whole_pages(std::uint64_t bytes) {
 }
 
 void require_success(const coll::Outcome& outcome, pml::Pml& pml) {
-    if (outcome.status == Status::unreachable || outcome.status == Status::peer_died)
-        throw Error(outcome.status, pml.describe_loss(outcome.peer));
+    if (outcome.status == Status::unreachable) throw Error(outcome.status, pml.describe_loss(outcome.peer));
     if (outcome.status != Status::ok)
         throw Error(Status::failed, "another rank failed while the window was being made");
 }
