@@ -452,7 +452,7 @@ TEST_CASE("windows leak nothing", "[one-sided][once][shunt]") {
     require_no_leak(500, [] { const WordWindow window(Flavour::allocated, 1); });
 }
 
-TEST_CASE("a query of MPI_PROC_NULL is about the lowest rank with memory, reachable or not", "[one_sided][shunt]") {
+TEST_CASE("a query of MPI_PROC_NULL is about the lowest rank with memory, reachable or not", "[one-sided][shunt]") {
     std::vector<char> memory(10 + rank_in());
     MPI_Win win = MPI_WIN_NULL;
     OK(MPI_Win_create(memory.data(), std::ssize(memory), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win));
