@@ -25,7 +25,7 @@ pkginclude_HEADERS =
 # Plugins link libsupport.la at most: everything else reaches them through the host's table of functions.
 plugindir = $(libdir)/shunt
 plugin_LTLIBRARIES =
-PLUGIN_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -Wl,--version-script=$(srcdir)/framework/plugin.map
+plugin_link_flags = $(AM_LDFLAGS) -module -avoid-version -shared -Wl,--version-script=$(srcdir)/framework/plugin.map
 
 # libsupport: helpers without state. libcore: framework/, runtime/ and mca/, less the BTLs.
 noinst_LTLIBRARIES += libsupport.la libcore.la

@@ -31,7 +31,7 @@ contrib_ugni_sim_libgni_la_CPPFLAGS = $(UGNI_SIM_CPPFLAGS)
 contrib_ugni_sim_libgni_la_LIBADD = contrib/ugni-sim/libugni_sim.la libsupport.la
 contrib_ugni_sim_plugins_mca_btl_gni_la_SOURCES =
 nodist_EXTRA_contrib_ugni_sim_plugins_mca_btl_gni_la_SOURCES = link_as_cxx.cpp
-contrib_ugni_sim_plugins_mca_btl_gni_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(UGNI_SIM_SHARED)
+contrib_ugni_sim_plugins_mca_btl_gni_la_LDFLAGS = $(plugin_link_flags) $(UGNI_SIM_SHARED)
 contrib_ugni_sim_plugins_mca_btl_gni_la_LIBADD = contrib/ugni-sim/libgni.la
 
 .PHONY: ugni-sim

@@ -4,7 +4,7 @@ libsupport_la_SOURCES += mca/btl/adapter.hpp
 plugin_LTLIBRARIES += mca/btl/self/mca_btl_self.la mca/btl/sm/mca_btl_sm.la mca/btl/tcp/mca_btl_tcp.la
 
 mca_btl_self_mca_btl_self_la_SOURCES = mca/btl/self/self.cpp
-mca_btl_self_mca_btl_self_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_self_mca_btl_self_la_LDFLAGS = $(plugin_link_flags)
 
 mca_btl_sm_mca_btl_sm_la_SOURCES = \
 	mca/btl/sm/door.cpp \
@@ -16,7 +16,7 @@ mca_btl_sm_mca_btl_sm_la_SOURCES = \
 	mca/btl/sm/single_copy.hpp \
 	mca/btl/sm/sm.cpp \
 	mca/btl/sm/sm.hpp
-mca_btl_sm_mca_btl_sm_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_sm_mca_btl_sm_la_LDFLAGS = $(plugin_link_flags)
 mca_btl_sm_mca_btl_sm_la_LIBADD = libsupport.la
 
 mca_btl_tcp_mca_btl_tcp_la_SOURCES = \
@@ -26,7 +26,7 @@ mca_btl_tcp_mca_btl_tcp_la_SOURCES = \
 	mca/btl/tcp/modules.cpp \
 	mca/btl/tcp/tcp.cpp \
 	mca/btl/tcp/tcp.hpp
-mca_btl_tcp_mca_btl_tcp_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_tcp_mca_btl_tcp_la_LDFLAGS = $(plugin_link_flags)
 mca_btl_tcp_mca_btl_tcp_la_LIBADD = mca/btl/tcp/libframing.la libsupport.la
 
 # Apart, so that the fuzz tests can link it.

@@ -33,6 +33,6 @@ if HAVE_UGNI
 plugin_LTLIBRARIES += mca/btl/gni/mca_btl_gni.la
 mca_btl_gni_mca_btl_gni_la_SOURCES = $(gni_sources)
 mca_btl_gni_mca_btl_gni_la_CPPFLAGS = $(AM_CPPFLAGS) $(UGNI_CFLAGS:-I%=-isystem %)
-mca_btl_gni_mca_btl_gni_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_gni_mca_btl_gni_la_LDFLAGS = $(plugin_link_flags)
 mca_btl_gni_mca_btl_gni_la_LIBADD = libsupport.la $(UGNI_LIBS)
 endif

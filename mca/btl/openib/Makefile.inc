@@ -25,6 +25,6 @@ mca_btl_openib_libopenib_la_SOURCES = \
 
 plugin_LTLIBRARIES += mca_btl_openib.la
 mca_btl_openib_la_SOURCES = mca/btl/openib/component.cpp
-mca_btl_openib_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+mca_btl_openib_la_LDFLAGS = $(plugin_link_flags)
 mca_btl_openib_la_LIBADD = mca/btl/openib/libopenib.la libsupport.la
 endif
