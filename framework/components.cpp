@@ -205,6 +205,13 @@ Selection selection_of(const std::string& framework) {
     std::vector<std::string> names = split_list(list);
     if (framework == "btl") std::replace(names.begin(), names.end(), std::string("vader"), std::string("sm"));
     if (!excludes) {
+        // Sites export OMPI_MCA_pml=ucx and the like for Open MPI. Only transports are too weighty a choice to guess.
+        if (framework != "btl" && parameter_setting(framework).origin == "environment OMPI_MCA_" + framework) {
+            const std::vector<std::string> installed = component_names(framework);
+            std::erase_if(names, [&](const std::string& name) {
+                return std::find(installed.begin(), installed.end(), name) == installed.end();
+            });
+        }
         for (const std::string& name : names) require_present(framework, name);
     }
     return {excludes || names.empty(), names};

@@ -46,6 +46,24 @@ void review_exclusions(const std::string& framework, std::vector<std::string>& w
     }
 }
 
+// What selection_of() passed over in a variable that was meant for Open MPI.
+void review_foreign_choice(const std::string& framework, std::vector<std::string>& warnings) {
+    const std::string_view text = trim(parameter_text(framework));
+    std::vector<std::string> asked = split_list(text);
+    const std::vector<std::string> kept = selection_of(framework).names;
+    if (text.starts_with('^') || asked.size() == kept.size()) return;
+    std::erase_if(asked, [&](const std::string& name) { return contains(kept, name); });
+    warnings.push_back(format("ignoring %s in OMPI_MCA_%s: Shunt's %s components are %s", join(asked, ", ").c_str(),
+                              framework.c_str(), framework.c_str(), join(component_names(framework), ", ").c_str()));
+}
+
+// Some of mpirun's own parameters are in the launchers' families, where an unknown name is otherwise no mistake.
+bool is_for_another_launcher(const std::string& name, const Setting& setting) {
+    if (!is_launcher_parameter(name)) return false;
+    if (setting.origin.starts_with("environment OMPI_MCA_")) return true;
+    return !is_launcher_parameter(nearest_word(name, declared_names()));
+}
+
 const char* word_for(Setting::Source source) {
     switch (source) {
     case Setting::Source::default_value: return "default";
@@ -115,11 +133,14 @@ void check_declared_parameters() {
 std::vector<std::string> warnings_about_settings() {
     std::vector<std::string> warnings;
     for (const auto& [name, setting] : user_settings()) {
-        if (is_launcher_parameter(name) || contains(declared_names(), name)) continue;
+        if (contains(declared_names(), name) || is_for_another_launcher(name, setting)) continue;
         load_component_of_parameter(name);
         if (!contains(declared_names(), name)) warnings.push_back(unknown_parameter(name, setting));
     }
-    for (const std::string& framework : framework_names()) review_exclusions(framework, warnings);
+    for (const std::string& framework : framework_names()) {
+        review_exclusions(framework, warnings);
+        review_foreign_choice(framework, warnings);
+    }
     for (const std::string& folder : split_list(parameter_text("mca_base_component_path"), ':')) {
         if (access(folder.c_str(), R_OK | X_OK) == 0) continue;
         warnings.push_back(format("cannot look for plugins in %s, which mca_base_component_path names: %s",

@@ -182,7 +182,7 @@ void require_programs(const std::vector<Application>& applications) {
 
 Options parse_options(const std::vector<std::string>& arguments) {
     Parser parser;
-    if (const char* limit = std::getenv("MPIEXEC_TIMEOUT")) {
+    if (const char* limit = std::getenv("MPIEXEC_TIMEOUT"); limit != nullptr && *limit != '\0') {
         parser.flag = "MPIEXEC_TIMEOUT";
         parser.set_timeout(limit);
     }

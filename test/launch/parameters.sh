@@ -36,6 +36,15 @@ expect_count 1 'no btl component tpc to leave out.*Did you mean tcp\?' err
 quietly env OMPI_MCA_orte_tmpdir_base=/tmp mpirun --mca pml ob1 --mca btl self,vader --mca btl_tcp_if_include lo \
     --mca btl_vader_eager_limit 4k -n 2 ./probe
 
+succeeds mpirun --mca hwloc_base_binding_polcy none --mca plm_rsh_agent ssh --mca rmaps_base_oversubscribe 1 -n 2 ./probe
+expect_count 1 'unknown parameter' err
+expect 'Did you mean hwloc_base_binding_policy\?' err
+
+echo "what a site exports for Open MPI stops no job"
+succeeds env OMPI_MCA_pml=ucx OMPI_MCA_coll=basic,tuned,libnbc MPIEXEC_TIMEOUT= mpirun -n 2 ./probe
+expect_count 1 'ignoring ucx in OMPI_MCA_pml' err
+expect_count 1 'ignoring basic, libnbc in OMPI_MCA_coll' err
+
 echo "a bad value stops the job"
 stops() { ! timeout 120 "${@:2}" >out 2>err && expect "$1" err && refute '^rank' out; }
 stops 'bml_report cannot be "maybe" \(command line\): it must be 0 or 1' mpirun --mca bml_report maybe -n 2 ./probe ||
@@ -44,6 +53,7 @@ stops 'btl_tcp_sndbuf cannot be "12q" \(environment SHUNT_MCA_btl_tcp_sndbuf\): 
     env SHUNT_MCA_btl_tcp_sndbuf=12q ./probe || fail "a plugin's bad integer was taken"
 stops 'btl cannot be "self,\^tcp".*only at its start' mpirun --mca btl self,^tcp -n 2 ./probe || fail "a late ^ was taken"
 stops 'no mca_btl_tpc.so .*Did you mean tcp\?' mpirun --mca btl self,tpc -n 2 ./probe || fail "a missing BTL was taken"
+stops 'pml cannot be "ucx"' mpirun --mca pml ucx -n 1 ./probe || fail "a missing PML was taken"
 stops '/dev/zero is larger than 4 MiB' mpirun --tune /dev/zero ./probe || fail "an endless file was taken"
 
 echo "a plugin that cannot be used is skipped with a reason, unless it was asked for"
