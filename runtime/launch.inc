@@ -53,14 +53,14 @@ runtime_shunt_info_LDADD = $(libmpi_abi_la_OBJECTS) $(libmpi_abi_la_LIBADD)
 runtime_shunt_info_DEPENDENCIES = $(libmpi_abi_la_OBJECTS) $(libmpi_abi_la_DEPENDENCIES)
 
 dist_man_MANS += runtime/man/mpicc.1 runtime/man/mpicxx.1 runtime/man/mpiexec.1 runtime/man/mpirun.1 \
-	runtime/man/shunt_info.1
+	runtime/man/mpic++.1 runtime/man/shunt_info.1
 
 # Written as it is installed, because the folders may be given only then.
 mpipcdir = $(libdir)/pkgconfig
 mpipc_DATA = runtime/shunt.pc
+fill_in_pc = $(fill_in) -e "s|@INCLUDE_FROM_HERE[@]|$$(realpath -ms --relative-to='$(mpipcdir)' '$(includedir)')|"
 .PHONY: runtime/shunt.pc
 runtime/shunt.pc:
-	@$(MKDIR_P) $(@D) && rm -f $@ && $(fill_in) \
-	    -e "s|@INCLUDE_FROM_HERE[@]|$$(realpath -ms --relative-to='$(mpipcdir)' '$(includedir)')|" $(srcdir)/$@.in >$@
+	@$(MKDIR_P) $(@D) && rm -f $@ && $(fill_in_pc) $(srcdir)/$@.in >$@
 CLEANFILES += runtime/shunt.pc
 EXTRA_DIST += runtime/shunt.pc.in

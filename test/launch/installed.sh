@@ -34,6 +34,9 @@ prefix=$scratch/moved
 read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs shunt)
 $(mpicc --showme:command) probe.c -o by_pkg_config "${flags[@]}"
 runs ./by_pkg_config "$prefix"
+folder() { PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --variable="$1" shunt-btl; }
+[[ $(folder includedir) -ef $prefix/include && $(folder plugindir) -ef $prefix/lib/shunt ]] ||
+    fail "shunt-btl.pc did not move with the tree: $(folder includedir), $(folder plugindir)"
 
 echo "a plugin exports only its entry point"
 for plugin in "$prefix"/lib/shunt/*.so; do
@@ -44,7 +47,6 @@ done
 echo "each command has a manual, and mpirun's has every option"
 command -v groff >/dev/null || lab_is_missing "groff is not installed"
 for command in "$prefix"/bin/*; do
-    [[ $command != *++ ]] || continue
     quietly env -C "$prefix/share/man" groff -s -man -Tascii -ww "man1/${command##*/}.1"
 done
 for command in mpirun shunt_info; do

@@ -26,7 +26,6 @@ btlpcdir = $(libdir)/pkgconfig
 btlpc_DATA = mca/btl/check/shunt-btl.pc
 .PHONY: mca/btl/check/shunt-btl.pc
 mca/btl/check/shunt-btl.pc:
-	@$(MKDIR_P) $(@D) && rm -f $@ && sed -e 's|@prefix[@]|$(prefix)|' -e 's|@includedir[@]|$(includedir)|' \
-	    -e 's|@plugindir[@]|$(plugindir)|' -e 's|@version[@]|$(VERSION)|' $(srcdir)/$@.in >$@
+	@$(MKDIR_P) $(@D) && rm -f $@ && $(fill_in_pc) $(srcdir)/$@.in >$@
 CLEANFILES += mca/btl/check/shunt-btl.pc
 EXTRA_DIST += mca/btl/check/shunt-btl.pc.in contrib/example-btl/btl_unix.c
