@@ -157,7 +157,9 @@ public:
         require_pmix(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "cannot publish this rank's addresses");
         require_pmix(PMIx_Commit(), "cannot publish this rank's addresses");
         const pmix_proc_t everyone = connection_.process(PMIX_RANK_WILDCARD);
-        require_pmix(PMIx_Fence(&everyone, 1, nullptr, 0), "the job's ranks did not all start");
+        PmixInfo options;
+        add_fence_options(options);
+        require_pmix(PMIx_Fence(&everyone, 1, options.data(), options.size()), "the job's ranks did not all start");
     }
 
     std::string lookup(int rank) override {
@@ -175,13 +177,16 @@ public:
         struct Fence {
             pmix_proc_t everyone; // PMIx may read it until the fence ends
             std::function<void(bool)> done;
+            PmixInfo options;
         };
         const auto finish = [](pmix_status_t status, void* context) {
             const std::unique_ptr<Fence> ended(static_cast<Fence*>(context));
             ended->done(status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED);
         };
-        auto* fence = new Fence{connection_.process(PMIX_RANK_WILDCARD), std::move(done)};
-        const pmix_status_t status = PMIx_Fence_nb(&fence->everyone, 1, nullptr, 0, finish, fence);
+        auto* fence = new Fence{connection_.process(PMIX_RANK_WILDCARD), std::move(done), {}};
+        add_fence_options(fence->options);
+        const pmix_status_t status =
+            PMIx_Fence_nb(&fence->everyone, 1, fence->options.data(), fence->options.size(), finish, fence);
         if (status != PMIX_SUCCESS) finish(status, fence);
     }
 
@@ -197,6 +202,11 @@ public:
 
 private:
     bool on_one_host() const { return identity_.local_size == identity_.size; }
+
+    // Under Slurm 22.05 with PMIx 4.2, a fence that collects no data waits only for the ranks on this host.
+    void add_fence_options(PmixInfo& options) const {
+        if (identity_.job.starts_with("slurm.") && !on_one_host()) options.add_flag(PMIX_COLLECT_DATA, true);
+    }
 
     // srun does not know of the parts of a job that mpirun handed to it.
     int application_number() const {

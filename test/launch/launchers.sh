@@ -9,7 +9,11 @@ runs_directly() {
     echo "directly under $1"
     succeeds "$@" ./probe exchange
     expect_lines "rank 0 of 3 on a, part 0" "rank 1 of 3 on a, part 0" "rank 2 of 3 on b, part 0"
-    refute 'unknown parameter' err
+    refute shunt: err
+
+    echo "no host starts or finishes without the other"
+    succeeds "$@" ./probe late
+    refute . out
 }
 
 # takes_over MPIRUN-OPTION...: those that the launcher needs in the lab.
@@ -22,6 +26,7 @@ takes_over() {
         : -n 1 --host b -x B=2 --wdir "$scratch/there" sh -c 'echo "$A|$B|$(pwd)" && exec ../probe' <<<input
     expect_lines input "rank 0 of 2 on a, part 0" "1 ;=|2|$scratch/there" "rank 1 of 2 on b, part 1"
     expect 'rank 1 on b: lane tcp:rail. to rank 0' err
+    refute ' lost |failovers [1-9]' err
     expect_count 1 'unknown parameter' err
     expect 'btl_tcp_sndbf \(command line\). Did you mean btl_tcp_sndbuf' err
 
@@ -35,6 +40,7 @@ takes_over() {
     local checked=$! cut
     wait_for '^round' out
     cut=$(sed -n 's/.*"event":"up","lane":"tcp:\(rail.\)".*/\1/p' events | head -n 1)
+    refute '"event":"lost"' events
     rail down "$cut"
     wait_for "\"event\":\"lost\",\"lane\":\"tcp:$cut\"" events
     touch enough

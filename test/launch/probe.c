@@ -91,7 +91,26 @@ static void misbehave(const char* mode, int code) {
     require(0, "no such mode");
 }
 
+/* Rank 0 dawdles before a call, and leaves a file as it goes in. No rank may come out and find none. */
+static void arrive_late(const char* file) {
+    if (strcmp(getenv("PMIX_RANK"), "0") != 0) return;
+    usleep(300000);
+    fclose(fopen(file, "w"));
+}
+
+static int wait_for_latecomer(void) {
+    arrive_late("in-init");
+    MPI_Init(NULL, NULL);
+    const int left_init_early = access("in-init", F_OK) != 0;
+    arrive_late("in-finalize");
+    MPI_Finalize();
+    if (left_init_early) puts("MPI_Init did not wait");
+    if (access("in-finalize", F_OK) != 0) puts("MPI_Finalize did not wait");
+    return 0;
+}
+
 int main(int argc, char** argv) {
+    if (argc > 1 && strcmp(argv[1], "late") == 0) return wait_for_latecomer();
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
