@@ -11,6 +11,7 @@ namespace {
 
 using State = Lookup::State;
 constexpr Nanos generous = 60 * second, brief = 300 * millisecond;
+constexpr std::uint32_t nic = 0x104;
 const char* const job = "pmixjob:test";
 
 Domain attach(unsigned node, const Credentials& credentials) {
@@ -119,7 +120,7 @@ TEST_CASE("launcher: placement") {
 }
 
 TEST_CASE_METHOD(Machine, "rank file: private, shared by concurrent writers, and removed by the last") {
-    auto reader = std::make_unique<RankFile>(temporary_folder(), job);
+    auto reader = std::make_unique<RankFile>(temporary_folder(), nic, job);
     const std::string path = reader->path();
     struct stat status {};
     REQUIRE(stat(path.c_str(), &status) == 0);
@@ -128,7 +129,7 @@ TEST_CASE_METHOD(Machine, "rank file: private, shared by concurrent writers, and
     std::deque<Child> writers;
     for (int writer = 0; writer < 8; ++writer) {
         writers.emplace_back([writer] {
-            RankFile file(temporary_folder(), job);
+            RankFile file(temporary_folder(), nic, job);
             for (int rank = writer; rank < 160; rank += 8) file.record(rank, 4000000000 + rank);
             return pause();
         });
@@ -146,12 +147,12 @@ TEST_CASE_METHOD(Machine, "rank file: private, shared by concurrent writers, and
         reader.reset();
         writers.clear();
         REQUIRE(exists(path));
-        CHECK(RankFile(temporary_folder(), job).find(4).verdict == Verdict::not_recorded);
+        CHECK(RankFile(temporary_folder(), nic, job).find(4).verdict == Verdict::not_recorded);
     }
     SECTION("and another job clears it away") {
         reader.reset();
         writers.clear();
-        const RankFile other(temporary_folder(), "pmixjob:other");
+        const RankFile other(temporary_folder(), nic, "pmixjob:other");
     }
     SECTION("a clean end") {
         writers.clear();
@@ -164,22 +165,38 @@ TEST_CASE_METHOD(Machine, "rank file: exit removes it, but not the exit of a for
     const auto exit_now = []() -> int { std::exit(0); };
     std::string path;
     {
-        RankFile file(temporary_folder(), job);
+        RankFile file(temporary_folder(), nic, job);
         file.record(0, 5);
         path = file.path();
         Child(exit_now).wait();
-        CHECK(RankFile(temporary_folder(), job).find(0).verdict == Verdict::found);
+        CHECK(RankFile(temporary_folder(), nic, job).find(0).verdict == Verdict::found);
     }
     Child([&] {
-        const RankFile file(temporary_folder(), job);
+        const RankFile file(temporary_folder(), nic, job);
         return exit_now();
     }).wait();
     CHECK_FALSE(exists(path));
 }
 
+TEST_CASE_METHOD(Machine, "rank file: a child that outlives a crashed rank does not vouch for it") {
+    const RankFile reader(temporary_folder(), nic, job);
+    int ends[2];
+    REQUIRE(pipe(ends) == 0);
+    const Descriptor waited_on(ends[0]), keeps_the_orphan_alive(ends[1]);
+    Child rank([&]() -> int {
+        RankFile file(temporary_folder(), nic, job);
+        file.record(0, 5);
+        close(ends[1]);
+        char byte = 0;
+        _exit(fork() == 0 ? static_cast<int>(read(ends[0], &byte, 1)) : 0);
+    });
+    REQUIRE(rank.wait() == 0);
+    until([&] { return reader.find(0).verdict == Verdict::gone; });
+}
+
 TEST_CASE_METHOD(Machine, "rank file: a link, a public file or a missing folder is refused") {
-    const std::string path = RankFile(temporary_folder(), job).path(), target = temporary_folder() + "/target";
-    const auto open_it = [] { RankFile(temporary_folder(), job); };
+    const std::string path = RankFile(temporary_folder(), nic, job).path(), target = temporary_folder() + "/target";
+    const auto open_it = [] { RankFile(temporary_folder(), nic, job); };
     REQUIRE(symlink(target.c_str(), path.c_str()) == 0);
     REQUIRE_CONTAINS(error_of(open_it), "cannot use");
     CHECK_FALSE(exists(target));
@@ -188,7 +205,7 @@ TEST_CASE_METHOD(Machine, "rank file: a link, a public file or a missing folder 
     REQUIRE(chmod(path.c_str(), 0666) == 0);
     REQUIRE_CONTAINS(error_of(open_it), "private to this user");
     unlink(path.c_str());
-    REQUIRE_CONTAINS(error_of([&] { RankFile(target, job); }), "set TMPDIR");
+    REQUIRE_CONTAINS(error_of([&] { RankFile(target, nic, job); }), "set TMPDIR");
 }
 
 TEST_CASE_METHOD(Machine, "name service: under each launcher's variables") {
@@ -208,6 +225,17 @@ TEST_CASE_METHOD(Machine, "name service: under each launcher's variables") {
         CHECK((target < 2 ? server && server->name().cdm_id == 0 : !server));
         for (const auto& asker : ranks) CHECK(asker->resolve(target % 2, {name, target}) == ranks[target]->name());
     }
+}
+
+TEST_CASE_METHOD(Machine, "name service: nodes that share a TMPDIR have a server each") {
+    const Rank first(0, {{job, 0}});
+    const std::string shared = temporary_folder();
+    Asker other(1);
+    const Variable folder("TMPDIR", shared.c_str());
+    const Listing listing(ours, {{job, 1}}, other.domain.name(), other.postbox);
+    REQUIRE(listing.server());
+    CHECK(Asker().resolve(1, {job, 1}) == other.domain.name().text());
+    CHECK(Asker().resolve(0, {job, 0}) == first.name());
 }
 
 TEST_CASE_METHOD(Machine, "name service: a late server and a late rank are waited for") {

@@ -40,7 +40,7 @@ Device::~Device() {
 }
 
 void Device::log(int level, const std::string& text) const {
-    host_.log(&host_, level, ("gni: " + text).c_str());
+    host_.log(&host_, level, text.c_str());
 }
 
 Endpoint& Device::add_endpoint() {

@@ -84,8 +84,9 @@ Listing::Listing(const Credentials& credentials, const Placement& placement, con
     : credentials_(credentials),
       job_(placement.service.job),
       folder_(temporary_folder()),
+      nic_(name.address),
       postbox_(postbox),
-      file_(folder_, job_) {
+      file_(folder_, nic_, job_) {
     file_.record(placement.service.rank, name.cdm_id);
     if (placement.first_on_node) serve_if_nobody_does();
 }
@@ -96,7 +97,7 @@ Listing::~Listing() {
 
 void Listing::serve_if_nobody_does() {
     if (server_ || file_.someone_else_serves()) return;
-    auto ranks = std::make_unique<RankFile>(folder_, job_);
+    auto ranks = std::make_unique<RankFile>(folder_, nic_, job_);
     if (ranks->claim_serving()) server_ = std::make_unique<NameServer>(credentials_, job_, std::move(ranks));
 }
 

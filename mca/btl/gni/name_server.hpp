@@ -53,6 +53,7 @@ public:
 private:
     Credentials credentials_;
     std::string job_, folder_;
+    std::uint32_t nic_;
     Postbox& postbox_;
     RankFile file_;
     std::unique_ptr<NameServer> server_;

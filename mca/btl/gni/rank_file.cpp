@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -74,15 +75,15 @@ void remove_if_unused(int fd, const std::string& path) {
     if (!was_removed(fd) && !held_by_another(fd, presence_byte)) unlink(path.c_str());
 }
 
-std::string name_prefix() {
-    return format("shunt-gni-%u-", geteuid());
+std::string name_prefix(std::uint32_t nic) {
+    return format("shunt-gni-%u-%x-", geteuid(), nic);
 }
 
 // A job that was killed could not remove its own.
-void remove_dead_files(const std::string& folder) {
+void remove_dead_files(const std::string& folder, std::uint32_t nic) {
     const auto close_listing = [](DIR* listing) { closedir(listing); };
     const std::unique_ptr<DIR, decltype(close_listing)> listing(opendir(folder.c_str()), close_listing);
-    const std::string prefix = name_prefix();
+    const std::string prefix = name_prefix(nic);
     while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
         if (!std::string_view(entry->d_name).starts_with(prefix)) continue;
         const std::string path = folder + "/" + entry->d_name;
@@ -116,10 +117,13 @@ std::string temporary_folder() {
     return folder && *folder ? folder : "/tmp";
 }
 
-RankFile::RankFile(const std::string& folder, const std::string& job)
-    : path_(format("%s/%s%016" PRIx64, folder.c_str(), name_prefix().c_str(), digest(job))), process_(getpid()) {
-    join(folder);
+RankFile::RankFile(const std::string& folder, std::uint32_t nic, const std::string& job)
+    : path_(format("%s/%s%016" PRIx64, folder.c_str(), name_prefix(nic).c_str(), digest(job))), process_(getpid()) {
+    // The C library drops these handlers if the plugin is unloaded.
+    [[maybe_unused]] static const int registered =
+        pthread_atfork([] { all_mutex.lock(); }, [] { all_mutex.unlock(); }, close_all_in_child);
     const std::lock_guard lock(all_mutex);
+    join(folder, nic);
     all_.push_back(*this);
 }
 
@@ -129,7 +133,7 @@ RankFile::~RankFile() {
     leave();
 }
 
-void RankFile::join(const std::string& folder) {
+void RankFile::join(const std::string& folder, std::uint32_t nic) {
     for (;;) {
         file_.reset(open(path_.c_str(), open_flags | O_CREAT, S_IRUSR | S_IWUSR));
         if (!file_) cannot_use(path_, error_text(errno));
@@ -140,7 +144,7 @@ void RankFile::join(const std::string& folder) {
         if (!try_lock(file_.get(), presence_byte, F_RDLCK) || (first && ftruncate(file_.get(), 0) != 0)) {
             cannot_use(path_, error_text(errno));
         }
-        if (first) remove_dead_files(folder);
+        if (first) remove_dead_files(folder, nic);
         return;
     }
 }
@@ -148,7 +152,7 @@ void RankFile::join(const std::string& folder) {
 void RankFile::leave() {
     if (process_ != getpid()) return;
     const Guard guard(file_.get());
-    // Closing would not do: a forked child shares the open file.
+    // Closing would not do: a child that is just being forked shares the open file.
     flock all_but_the_guard = lock_on(presence_byte, F_UNLCK);
     all_but_the_guard.l_len = 0;
     fcntl(file_.get(), F_OFD_SETLK, &all_but_the_guard);
@@ -156,10 +160,16 @@ void RankFile::leave() {
 }
 
 void RankFile::leave_all() {
-    // In a forked child the mutex may belong to a thread that is not there.
+    // An exit must not wait for a thread that is waiting for a file.
     const std::unique_lock lock(all_mutex, std::try_to_lock);
     if (!lock) return;
     for (RankFile& file : all_) file.leave();
+}
+
+// A child that kept the open file would keep its locks alive after the parent had crashed.
+void RankFile::close_all_in_child() {
+    for (RankFile& file : all_) file.file_.reset();
+    all_mutex.unlock();
 }
 
 void RankFile::record(int rank, std::uint32_t cdm_id) {

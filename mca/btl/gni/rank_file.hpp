@@ -24,7 +24,8 @@ public:
         std::uint32_t cdm_id = 0;
     };
 
-    RankFile(const std::string& folder, const std::string& job);
+    // `nic` is this node's address, which keeps apart the files of nodes that share the folder.
+    RankFile(const std::string& folder, std::uint32_t nic, const std::string& job);
     ~RankFile();
     RankFile(const RankFile&) = delete;
     RankFile& operator=(const RankFile&) = delete;
@@ -41,10 +42,11 @@ public:
     const std::string& path() const { return path_; }
 
 private:
-    void join(const std::string& folder);
+    void join(const std::string& folder, std::uint32_t nic);
     void leave();
     // For a program that exits without MPI_Finalize.
     [[gnu::destructor]] static void leave_all();
+    static void close_all_in_child();
 
     std::string path_;
     Descriptor file_;
