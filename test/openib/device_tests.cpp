@@ -223,6 +223,30 @@ TEST_CASE("a slow search for a route holds up nothing else") {
     run({&a, &b}, [&] { return slow.connected; });
 }
 
+TEST_CASE("a route is looked for again after a request has timed out") {
+    Node a(patient({{"connect_timeout", "1"}})), b(patient());
+    const long datagrams = spy.datagrams;
+    const Lane& unanswered = a.connect(b.address());
+    run({&a}, [&] { return !unanswered.failure.empty(); });
+    const long with_the_old_route = spy.datagrams;
+    CHECK(with_the_old_route > datagrams);
+
+    holds_routes = true;
+    a.connect(b.address());
+    CHECK(spy.datagrams == with_the_old_route);
+    holds_routes = false;
+}
+
+TEST_CASE("a short range is not worth a registration") {
+    Node a(patient()), b(patient());
+    const Lane& lane = connect(a, b).near;
+    const std::vector<char> memory(64 << 10);
+    shunt_btl_key key{};
+    void* exposure = nullptr;
+    CHECK(a.btl->expose(lane.endpoint, memory.data(), memory.size() - 1, &key, &exposure) == SHUNT_BTL_DECLINED);
+    CHECK(a.btl->expose(lane.endpoint, memory.data(), memory.size(), &key, &exposure) == SHUNT_BTL_DONE);
+}
+
 TEST_CASE("a request meant for another process is ignored") {
     Node a(patient({{"connect_timeout", "0.3"}})), b(patient());
     openib::Address stale = parsed(b.address());

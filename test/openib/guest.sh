@@ -12,6 +12,8 @@ checked=$SHUNT_BUILD/test/programs/checked
 with_spy=(-x "LD_PRELOAD=$SHUNT_BUILD/test/openib/.libs/verbs_spy.so")
 # Where no loss is meant, a busy emulator must not pass for one.
 patient=(--mca btl_openib_ib_timeout 19 --mca btl_openib_connect_timeout 30)
+# For the cases that are about registration and reads, but keep their messages short.
+always_read=(--mca btl_openib_min_rdma_size 0)
 out=$scratch/out events=$scratch/events stop=$scratch/stop
 mkfifo "$scratch/silent"
 exec {silent}<>"$scratch/silent"
@@ -84,10 +86,8 @@ carried() {
     done
 }
 
-# When two slow ranks connect to each other at once, the BML may replace a lane. That is no failure of the BTL's.
 no_failover() {
-    count "$events" '"cause":"(the peer closed the connection|reported by the peer)"'
-    ! has_lines "$events" '"event":"lost"' $((counted + 1)) || fail "a lane was lost:"$'\n'"$(<"$events")"
+    ! has_lines "$events" '"event":"lost"' 1 || fail "a lane was lost:"$'\n'"$(<"$events")"
 }
 
 # The kernel's own count: of the packets that a device has received, and of bytes on the loopback interface.
@@ -104,8 +104,8 @@ traffic_moves() {
 has_reached() { "${@:2}" && ((counted >= $1)); }
 
 conformance_suite() {
-    shunt_btl_check openib "${patient[@]:0:3}" --mca btl_openib_receive_buffers 128 --module rxe0:1 --timeout 120 >"$out" ||
-        fail "$(<"$out")"
+    shunt_btl_check openib "${patient[@]:0:3}" "${always_read[@]}" --mca btl_openib_receive_buffers 128 \
+        --module rxe0:1 --timeout 120 >"$out" || fail "$(<"$out")"
     says 'openib: OK'
 }
 
@@ -115,7 +115,7 @@ device_tests() {
 
 # Bulk goes by RDMA read, on both ports. A rank that is stopped for longer than all retries loses no lane.
 two_ranks() {
-    start 2 self,openib --mca btl_openib_ib_timeout 16 --mca btl_openib_connect_timeout 30 \
+    start 2 self,openib "${always_read[@]}" --mca btl_openib_ib_timeout 16 --mca btl_openib_connect_timeout 30 \
         "$checked" --max-bytes 1500000 --until "$stop" --progress
     await has_reached 5 last_round
     traffic_moves 100 packets rxe0
@@ -139,14 +139,14 @@ four_ranks() {
 }
 
 user_memory() {
-    start 2 self,openib "${patient[@]}" "$SHUNT_BUILD/test/openib/user_memory"
+    start 2 self,openib "${patient[@]}" "${always_read[@]}" "$SHUNT_BUILD/test/openib/user_memory"
     finish
     carried openib:rxe0:1 500000
     no_failover
 }
 
 low_memlock() {
-    start 2 self,openib "${patient[@]}" --mca btl_openib_if_include rxe0 \
+    start 2 self,openib "${patient[@]}" "${always_read[@]}" --mca btl_openib_if_include rxe0 \
         prlimit --memlock=600000 setpriv --bounding-set -ipc_lock "$SHUNT_BUILD/test/openib/user_memory"
     finish
     says 'are copied.*ulimit -l unlimited'
@@ -186,7 +186,7 @@ strike_eager() {
 }
 
 strike_read() {
-    start_checked bulk self,openib "${with_spy[@]}"
+    start_checked bulk self,openib "${always_read[@]}" "${with_spy[@]}"
     traffic_moves 100 packets rxe0
     echo "hca $1 rxe0" >"$scratch/script"
     mv "$scratch/script" "$VERBS_SPY/rxe0.cut"
@@ -290,7 +290,8 @@ lanes_are() {
 # Both HCAs are lost and return, ten times over. Then they are lost for good, and the job ends on tcp.
 ten_cycles_over_tcp() {
     local cycle first lowest=()
-    start 2 self,openib,tcp --mca btl_openib_receive_buffers 128 "$checked" --max-bytes 50000 --until "$stop" --progress
+    start 2 self,openib,tcp "${always_read[@]}" --mca btl_openib_receive_buffers 128 \
+        "$checked" --max-bytes 50000 --until "$stop" --progress
     await lanes_are 'up|restored' 0 1
     find_ranks
     for cycle in {1..10}; do

@@ -3,9 +3,12 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "framework/status.hpp"
 
@@ -38,9 +41,16 @@ std::byte* map_memory(std::size_t length) {
     return static_cast<std::byte*>(memory);
 }
 
+// Otherwise the objects of a device that was unbound refuse to be destroyed, and leak. libibverbs reads the variable
+// when it first lists the devices. A host without verbs keeps its environment as it is.
+void allow_destroying_after_unbind() {
+    if (access("/sys/class/infiniband_verbs", F_OK) == 0) setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+}
+
 } // namespace
 
 std::vector<std::string> device_names() {
+    allow_destroying_after_unbind();
     std::vector<std::string> names;
     const Owned<ibv_device*> list(ibv_get_device_list(nullptr));
     for (ibv_device** device = list.get(); device && *device; ++device)
@@ -101,11 +111,15 @@ Link Adapter::link_of(const ibv_port_attr& port) const {
 std::uint16_t Adapter::partition_index(const ibv_port_attr& port) const {
     constexpr std::uint16_t without_membership = 0x7fff;
     if (settings_.partition_key == 0 || port.link_layer == IBV_LINK_LAYER_ETHERNET) return 0;
+    std::optional<std::uint16_t> limited; // two limited members cannot talk to each other
     for (std::uint16_t index = 0; index < port.pkey_tbl_len; ++index) {
         __be16 key = 0;
         if (ibv_query_pkey(context_.get(), port_, index, &key) != 0) continue;
-        if (((ntohs(key) ^ settings_.partition_key) & without_membership) == 0) return index;
+        if (((ntohs(key) ^ settings_.partition_key) & without_membership) != 0) continue;
+        if (ntohs(key) > without_membership) return index;
+        if (!limited) limited = index;
     }
+    if (limited) return *limited;
     throw Error(Status::bad_input,
                 format("the port is not in partition %#x: correct btl_openib_pkey", settings_.partition_key));
 }

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::uint32_t signal_interval = 16;
 constexpr std::uint32_t control_reserve = 2; // places in the send queue that fragments and reads leave free
-constexpr std::uint32_t first_grant = 4;     // more follow with the first traffic, so an unused lane ties up little
+constexpr std::uint32_t first_grant = 4;     // the greeting, or the answer to it, tops this up to a full window
 constexpr std::uint8_t retry_for_ever = 7;   // a receiver with no buffer is slow or stopped, not unreachable
 constexpr std::uint8_t not_ready_delay = 14; // code for 1.28 ms
 constexpr Nanos probe_interval = 200 * millisecond;
@@ -144,6 +144,7 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
 }
 
 shunt_btl_result Endpoint::expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure) {
+    if (length < port_.environment().settings.min_rdma_size) return SHUNT_BTL_DECLINED;
     Owned<ibv_mr> region = state_ == State::ready ? pin(data, length, IBV_ACCESS_REMOTE_READ) : nullptr;
     if (!region) return SHUNT_BTL_DECLINED;
     key = {};

@@ -39,6 +39,7 @@ Mailbox::Mailbox(const Adapter& adapter, const Link& link)
 }
 
 void Mailbox::move_to(const Link& link) {
+    forget_routes();
     if (std::exchange(link_, link).partition_index != link.partition_index) restart();
 }
 
@@ -75,6 +76,7 @@ void Mailbox::send(const Address& to, const Datagram& datagram) {
 
 std::optional<Datagram> Mailbox::receive() {
     if (sends_finished_ != sends_posted_) reap_sends(); // a failed send may have stopped the queue pair
+    if (sends_finished_ == sends_posted_) routes_.sweep();
     for (ibv_wc completion{}; ibv_poll_cq(received_.get(), 1, &completion) > 0;) {
         if (completion.status != IBV_WC_SUCCESS) {
             restart();

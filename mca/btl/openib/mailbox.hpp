@@ -16,6 +16,9 @@ public:
     std::uint32_t number() const { return pair_->qp_num; }
 
     void move_to(const Link& link);
+    // The next datagram looks for its route anew.
+    void forget_route(const Address& to) { routes_.forget(link_, to.location); }
+    void forget_routes() { routes_.forget_all(); }
 
     // With no room, or no route yet, the datagram is dropped, as the fabric might have dropped it.
     void send(const Address& to, const Datagram& datagram);

@@ -116,6 +116,7 @@ void Port::adopt(const Link& link) {
 void Port::lose_link(const std::string& reason) {
     if (trouble_ != reason) environment_.log(1, format("%s is down: %s", name_.c_str(), reason.c_str()));
     link_.reset();
+    if (mailbox_) mailbox_->forget_routes();
     trouble_ = reason;
     fail_all(reason);
 }

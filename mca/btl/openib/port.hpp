@@ -86,6 +86,7 @@ private:
     void on_request(const Datagram& request);
     void on_reply(const Datagram& reply);
     void on_close(const Datagram& close);
+    void time_out(Endpoint& endpoint, const char* reason);
     void repeat_request(Endpoint& endpoint, Nanos now);
     bool run_timer(Endpoint& endpoint, Nanos now);
 

@@ -42,6 +42,10 @@ std::future<Owned<ibv_ah>> start_search(ibv_pd* domain, const ibv_ah_attr& path)
 struct Routes::Route {
     Owned<ibv_ah> handle;
     std::future<Owned<ibv_ah>> search;
+
+    bool is_searching() const {
+        return search.valid() && search.wait_for(patience.zero()) != std::future_status::ready;
+    }
 };
 
 Routes::Routes(const Adapter& adapter) : adapter_(adapter) {}
@@ -61,6 +65,22 @@ ibv_ah* Routes::find(const Link& link, const Location& to) {
             route->handle = route->search.get();
     }
     return route->handle.get();
+}
+
+void Routes::forget(const Link& link, const Location& to) {
+    const auto found = routes_.find({to.gid, to.lid, link.gid_index});
+    if (found == routes_.end() || found->second->is_searching()) return;
+    forgotten_.push_back(std::move(found->second));
+    routes_.erase(found);
+}
+
+void Routes::forget_all() {
+    for (auto& [key, route] : routes_) forgotten_.push_back(std::move(route));
+    routes_.clear();
+}
+
+void Routes::sweep() {
+    std::erase_if(forgotten_, [](const std::unique_ptr<Route>& route) { return !route->is_searching(); });
 }
 
 } // namespace shunt::openib

@@ -23,8 +23,9 @@ constexpr shunt_parameter declared[] = {
     {"btl_openib_if_exclude", SHUNT_PARAMETER_TEXT, "", "Use all but these, each as DEVICE or DEVICE:PORT"},
     {"btl_openib_exclusivity", integer, "1024", "Lanes of lower exclusivity stand by while one of these works", 0,
      UINT32_MAX},
-    {"btl_openib_eager_limit", integer, "32k", "Longer messages wait for their receive, and go by RDMA read", 0,
-     1 << 30},
+    {"btl_openib_eager_limit", integer, "32k", "Longer messages wait for their receive", 0, 1 << 30},
+    {"btl_openib_min_rdma_size", integer, "64k",
+     "Shorter ranges are copied through the eager buffers, which spares both sides a registration", 0, 1 << 30},
     {"btl_openib_max_send_size", integer, "16k", "The payload of one eager buffer", SHUNT_BTL_MIN_PAYLOAD, 1 << 20},
     {"btl_openib_max_inline_data", integer, "220",
      "Fragments up to this size are written into the work request, if the device allows it", 0, 1024},
@@ -96,6 +97,7 @@ Settings::Settings(const shunt_btl_host& host)
     exclusivity = number("btl_openib_exclusivity");
     eager_limit = number("btl_openib_eager_limit");
     max_send_size = number("btl_openib_max_send_size");
+    min_rdma_size = number("btl_openib_min_rdma_size");
     max_inline = number("btl_openib_max_inline_data");
     receive_buffers = number("btl_openib_receive_buffers");
     send_buffers = number("btl_openib_send_buffers");

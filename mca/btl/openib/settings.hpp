@@ -42,7 +42,7 @@ struct Settings {
     bool selects_any_of(const std::string& device) const;
 
     PortList included, excluded;
-    std::uint32_t exclusivity, eager_limit, max_send_size, max_inline;
+    std::uint32_t exclusivity, eager_limit, max_send_size, max_inline, min_rdma_size;
     std::uint32_t receive_buffers, send_buffers, credits;
     std::uint8_t ack_timeout, retry_count, service_level, traffic_class;
     std::uint16_t partition_key; // 0 for the first in the port's table

@@ -37,7 +37,7 @@ inline void check(int error, const char* action) {
     if (error != 0) throw VerbsError(action, error);
 }
 
-// These fail only once the device is gone, and the kernel has then taken the object back itself.
+// Once the device is gone the kernel has taken the object back itself, and these free only the library's part.
 struct Release {
     void operator()(ibv_device** list) const { ibv_free_device_list(list); }
     void operator()(ibv_context* context) const { ibv_close_device(context); }

@@ -95,8 +95,8 @@ void Port::remove(Endpoint& endpoint) {
     endpoints_.erase(std::uint64_t{endpoint.local().id});
 }
 
-// Half of the receive buffers are shared out. The rest cover credit messages, and larger shares granted before.
-// With more peers than that allows, the adapters' own retries make senders wait when all send at once.
+// Half of the receive buffers are shared out. A larger share granted before cannot be taken back, so the grants may
+// add up to more than the buffers. If all are then used at once, the adapters' own retries make the senders wait.
 void Port::resize_window() {
     if (!queues_) return;
     const std::uint32_t share = queues_->sizes().receive_buffers / 2 / std::max<std::size_t>(by_peer_.size(), 1);
@@ -169,9 +169,15 @@ void Port::on_close(const Datagram& close) {
     found->second->fail("the peer closed the connection");
 }
 
+// The route may be what is wrong: the peer's address can have moved to another adapter.
+void Port::time_out(Endpoint& endpoint, const char* reason) {
+    mailbox_->forget_route(endpoint.peer());
+    endpoint.fail(reason);
+}
+
 void Port::repeat_request(Endpoint& endpoint, Nanos now) {
     if (endpoint.waited > environment_.settings.connect_timeout)
-        return endpoint.fail("no answer to a connection request");
+        return time_out(endpoint, "no answer to a connection request");
     const Nanos interval = std::clamp(endpoint.waited, shortest_repeat, longest_repeat);
     endpoint.waited += interval;
     endpoint.deadline = now + interval;
@@ -195,7 +201,7 @@ bool Port::run_timer(Endpoint& endpoint, Nanos now) {
         queues_->request_notification();
         if (now < endpoint.deadline) return true;
         poll_until_empty(); // it may have come while this process was stopped
-        if (endpoint.state() == State::answering) endpoint.fail("the peer did not finish connecting");
+        if (endpoint.state() == State::answering) time_out(endpoint, "the peer did not finish connecting");
         return true;
     case State::draining:
         if (now < endpoint.deadline && !queues_->broken()) return true;
