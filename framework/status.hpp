@@ -12,7 +12,6 @@ enum class Status : std::uint8_t {
     truncated,    // a message was longer than the receive buffer
     cancelled,    // a receive was withdrawn before it matched
     unreachable,  // no lane to the peer, for longer than the outage timeout
-    peer_died,    // the peer's host says that the process is gone
     bad_input,    // a parameter, a file or a command line that the user must correct
     no_resources, // memory, descriptors or the like ran out
     failed,       // anything else

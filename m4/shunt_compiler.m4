@@ -21,6 +21,8 @@ AS_CASE([$with_sanitizers], [yes], [with_sanitizers=address,undefined], [no], [w
 SHUNT_SANITIZE=
 AS_IF([test -n "$with_sanitizers"],
     [SHUNT_SANITIZE="-fsanitize=$with_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+# This check needs a spare descriptor of its own, and so misfires in the tests that use them all up.
+AS_CASE([$with_sanitizers], [*undefined*], [SHUNT_SANITIZE="$SHUNT_SANITIZE -fno-sanitize=vptr"])
 
 AC_SUBST([SHUNT_CXXFLAGS])
 AC_SUBST([SHUNT_WARNINGS])

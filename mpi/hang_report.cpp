@@ -25,15 +25,6 @@ Channel channel_of(const Pending& pending) {
     return static_cast<Channel>(pending.envelope.context % channels);
 }
 
-const Communicator* communicator_of(const Pending& pending) {
-    for (const HandleTable::Slot& slot : handle_table.slots()) {
-        if (slot.kind != Kind::communicator) continue;
-        const auto* comm = static_cast<const Communicator*>(slot.object);
-        if (pending.envelope.context - comm->context() < contexts_per_block) return comm;
-    }
-    return nullptr;
-}
-
 std::string describe_peer(int peer, const Communicator* comm) {
     if (peer == pml::any_source) return "any rank";
     const int rank = comm ? comm->peers().rank_of(peer) : MPI_UNDEFINED;
@@ -61,7 +52,7 @@ std::string describe(const Pending& pending) {
                        : pending.kind == Pending::Kind::receive
                            ? "receiving up to %llu bytes from %s %s"
                            : "holding an unmatched message of %llu bytes from %s %s";
-    const Communicator* comm = communicator_of(pending);
+    const Communicator* comm = communicator_with(pending.envelope.context);
     const std::string text = format(what, static_cast<unsigned long long>(pending.bytes),
                                     describe_peer(pending.peer, comm).c_str(), describe_purpose(pending).c_str());
     return comm ? text + " on " + comm->description() : text;

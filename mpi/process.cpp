@@ -55,6 +55,10 @@ void start_layers(bool for_several_threads) {
     several_threads = for_several_threads;
     auto stack = std::make_unique<pml::Stack>(*process.job, several_threads);
     coll::open(*process.job, stack->pml());
+    stack->set_membership([](std::uint64_t context, int peer) {
+        const Communicator* comm = communicator_with(context);
+        return !comm || comm->peers().rank_of(peer) != MPI_UNDEFINED;
+    });
     watch_for_hangs();
     process.stack = stack.release();
     process.pml = &process.stack->pml();
@@ -181,6 +185,15 @@ void abort_job(int error_code, const std::string& reason) {
     flush_standard_streams();
     if (process.job) process.job->abort(status, reason);
     _exit(status);
+}
+
+const Communicator* communicator_with(std::uint64_t context) {
+    for (const HandleTable::Slot& slot : handle_table.slots()) {
+        if (slot.kind != Kind::communicator) continue;
+        const auto* comm = static_cast<const Communicator*>(slot.object);
+        if (context - comm->context() < contexts_per_block) return comm;
+    }
+    return nullptr;
 }
 
 } // namespace shunt::mpi

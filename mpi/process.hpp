@@ -15,6 +15,7 @@ class Stack;
 
 namespace shunt::mpi {
 
+class Communicator;
 class Errhandler;
 
 // All null until MPI_Init or the first MPI_Session_init. Never destroyed: a program may exit without finalising.
@@ -50,5 +51,8 @@ Errhandler& initial_errhandler();
 
 // The caller has told the user why.
 [[noreturn]] void abort_job(int error_code, const std::string& reason);
+
+// The communicator that owns a context, if the user still has a handle to it. A search, for reports and outages.
+const Communicator* communicator_with(std::uint64_t context);
 
 } // namespace shunt::mpi

@@ -6,5 +6,6 @@ libcore_la_SOURCES += \
 	runtime/helper.cpp \
 	runtime/helper.hpp \
 	runtime/job.hpp \
+	runtime/signals_blocked.hpp \
 	runtime/sleep.hpp
 include runtime/launch.inc

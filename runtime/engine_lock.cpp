@@ -16,15 +16,14 @@ thread_local unsigned mutex_depth = 0;
 } // namespace
 
 void EngineLock::configure(bool several_threads) {
-    if (use_mutex_) return;
-    if (!several_threads && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) return;
+    const bool has_owner = !several_threads && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     const unsigned depth = leave_all();
-    use_mutex_ = true;
+    owner_ = has_owner ? __builtin_thread_pointer() : nullptr;
     reenter(depth);
 }
 
 unsigned EngineLock::leave_all() {
-    const unsigned depth = use_mutex_ ? mutex_depth : depth_.load(std::memory_order_relaxed);
+    const unsigned depth = is_owner() ? depth_.load(std::memory_order_relaxed) : mutex_depth;
     for (unsigned i = 0; i < depth; ++i) leave();
     return depth;
 }
@@ -54,7 +53,7 @@ void EngineLock::leave_with_mutex() {
 
 bool EngineLock::try_enter_as_helper() {
     if (application_inside() || !mutex_.try_lock()) return false;
-    if (use_mutex_) return true;
+    if (!owner_.load(std::memory_order_relaxed)) return true;
     helper_claims_.store(true, std::memory_order_relaxed);
     // After this, either we see the application's depth or it sees our claim.
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) && depth_.load(std::memory_order_acquire) == 0) return true;

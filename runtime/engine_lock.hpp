@@ -6,16 +6,17 @@
 
 namespace shunt {
 
-// Keeps the application and the helper thread out of the engine at the same time. The application's side is
-// recursive, and costs plain loads and stores: the helper pays for both sides' ordering with membarrier(2).
-// With several application threads, or no membarrier, it is a mutex.
+// Keeps the application and the helper thread out of the engine at the same time. It is recursive. The thread that
+// started MPI owns it, and pays only plain loads and stores: the helper pays for both sides' ordering with
+// membarrier(2). Any other thread takes a mutex, which keeps out the helper but not the owner; below
+// MPI_THREAD_MULTIPLE that is the program's job. At that level, or without membarrier, there is no owner.
 class EngineLock {
 public:
-    // Call before another thread uses the lock. Once a mutex, it stays one.
+    // Call before the helper starts.
     void configure(bool several_threads);
 
     void enter() {
-        if (use_mutex_) [[unlikely]] {
+        if (!is_owner()) [[unlikely]] {
             return enter_with_mutex();
         }
         depth_.store(depth_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -26,7 +27,7 @@ public:
     }
 
     void leave() {
-        if (use_mutex_) [[unlikely]] {
+        if (!is_owner()) [[unlikely]] {
             return leave_with_mutex();
         }
         depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
@@ -36,7 +37,6 @@ public:
     unsigned leave_all();
     void reenter(unsigned depth);
 
-    bool uses_mutex() const { return use_mutex_; }
     bool application_inside() const { return depth_.load(std::memory_order_relaxed) != 0; }
 
     bool try_enter_as_helper();
@@ -45,11 +45,12 @@ public:
     bool application_waits() const { return waiting_.load(std::memory_order_relaxed) != 0; }
 
 private:
+    bool is_owner() const { return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
     void wait_for_helper();
     void enter_with_mutex();
     void leave_with_mutex();
 
-    bool use_mutex_ = false;
+    std::atomic<void*> owner_ = nullptr;
     std::atomic<bool> helper_claims_ = false;
     std::atomic<unsigned> depth_ = 0;
     std::atomic<unsigned> waiting_ = 0;

@@ -6,12 +6,11 @@
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
-#include <csignal>
-
 #include "framework/diagnostics.hpp"
 #include "framework/status.hpp"
 #include "framework/text.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/signals_blocked.hpp"
 #include "runtime/sleep.hpp"
 
 namespace shunt {
@@ -20,20 +19,6 @@ namespace {
 constexpr Nanos glance_interval = 10 * millisecond;
 // A peer's answer usually follows at once, and sleeping in between would cost more than waiting for it.
 constexpr int quiet_rounds_before_sleep = 16;
-
-// A new thread inherits this mask, so that none of the application's signals is ever delivered to it.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &previous_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
-private:
-    sigset_t previous_{};
-};
 
 // The helper shares a core with a computing rank. Asking for short time slices lets it preempt that rank on waking
 // (Linux 6.12 and later; older kernels ignore the request and preempt anyway).

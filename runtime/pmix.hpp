@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "framework/status.hpp"
+#include "runtime/signals_blocked.hpp"
 
 namespace shunt {
 
@@ -41,22 +42,6 @@ public:
 
 private:
     std::vector<pmix_info_t> items_;
-};
-
-// Threads started during its lifetime inherit a full signal mask, and so never take the application's signals.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &earlier_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
-private:
-    sigset_t earlier_{};
 };
 
 } // namespace shunt

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "framework/diagnostics.hpp"
+#include "framework/parameter.hpp"
 #include "framework/text.hpp"
 #include "runtime/locality.hpp"
 #include "runtime/pmix.hpp"
@@ -17,6 +18,10 @@
 
 namespace shunt {
 namespace {
+
+const Parameter collect_limit{{"mpi_address_collect_limit", SHUNT_PARAMETER_INTEGER, "1024",
+                               "Up to this many ranks, MPI_Init has the launcher bring all addresses to each host, so "
+                               "that a first contact does not need the launcher's network"}};
 
 struct ReleaseValue {
     void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
@@ -159,6 +164,8 @@ public:
         const pmix_proc_t everyone = connection_.process(PMIX_RANK_WILDCARD);
         PmixInfo options;
         add_fence_options(options);
+        // Each host's PMIx server then has all addresses, and a later lookup does not depend on the launcher's network.
+        options.add_flag(PMIX_COLLECT_DATA, !on_one_host() && identity_.size <= collect_limit.integer());
         require_pmix(PMIx_Fence(&everyone, 1, options.data(), options.size()), "the job's ranks did not all start");
     }
 

@@ -26,6 +26,7 @@ check_PROGRAMS += test/unit/unit_tests
 TESTS += test/unit/unit_tests
 test_unit_unit_tests_LDADD = libcore.la test/support/libcatch.la
 test_unit_unit_tests_SOURCES = test/unit/main.cpp test/unit/containers.cpp
+test_unit_unit_tests_SOURCES += test/unit/engine_lock.cpp
 test_unit_unit_tests_SOURCES += test/unit/layout.cpp
 test_unit_unit_tests_SOURCES += test/unit/osc_server.cpp
 else

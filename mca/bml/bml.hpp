@@ -69,13 +69,20 @@ public:
     virtual void watch(int peer) = 0;
     virtual Nanos keepalive_interval() const = 0; // 0 if off
 
-    // Peers with no way to them, and since when. `hopeless` if no transport could ever reach it.
     struct Outage {
+        enum class Sort {
+            no_lane,
+            churn,    // lanes open, but none lasts: as when only short packets get through
+            hopeless, // no transport could ever reach the peer
+        };
         int peer;
+        Sort sort;
         Nanos since;
-        bool hopeless;
+        Nanos certain_at; // this process has only just been running again, and until then its news may be stale
     };
     virtual std::vector<Outage> outages() = 0;
+    // Data has moved in spite of the churn, so that is no outage yet.
+    virtual void forgive_churn(int peer) = 0;
     // Stops trying, for good. Returns a sentence that names the peer, its host, and each rail with its cause.
     virtual std::string give_up(int peer) = 0;
 

@@ -94,8 +94,8 @@ public:
     virtual bool probe(int peer, const Envelope& pattern, Probed& found, Message** claimed) = 0;
     virtual void start_receive_claimed(Request& request, Message* claimed) = 0;
 
-    // After Status::unreachable or peer_died: a sentence that names the peer, its host, and each rail with its cause.
-    // A wildcard receive fails if any peer is lost while it waits, and `peer` then says which.
+    // After Status::unreachable: a sentence that names the peer, its host, and each rail with its cause.
+    // A wildcard receive fails if a peer that could match it is lost while it waits, and `peer` then says which.
     virtual std::string describe_loss(int peer) const = 0;
 
     // Says that wildcard receives in this context only stand ready to serve, so they neither watch peers nor fail.

@@ -2,7 +2,9 @@
 
 #include <atomic>
 
+#include "framework/diagnostics.hpp"
 #include "framework/parameter.hpp"
+#include "framework/text.hpp"
 #include "mca/bml/r2/r2.hpp"
 #include "mca/pml/ob1/ob1.hpp"
 
@@ -17,6 +19,16 @@ const Framework btl_framework{
 const Framework pml_framework{"pml", 1, sizeof(shunt_component), "The point-to-point layer, which is always ob1"};
 const shunt_component ob1_component{1, sizeof ob1_component, "pml", "ob1", "Matching, striping, replay and rerouting"};
 const BuiltinComponent builtin_ob1{ob1_component};
+
+constexpr Nanos patience_with_fence = 10 * second;
+
+std::string lost_devices(const std::vector<bml::DeviceCounters>& devices) {
+    std::vector<std::string> names;
+    for (const bml::DeviceCounters& device : devices) {
+        if (device.failovers > device.failbacks) names.push_back(device.name);
+    }
+    return join(names, " or ");
+}
 
 // Shared with the launcher's thread, which may outlive a wait that ends in an exception.
 enum class Fence { waiting, passed, failed };
@@ -48,6 +60,10 @@ Pml& Stack::pml() {
     return *layers_->pml;
 }
 
+void Stack::set_membership(Membership membership) {
+    layers_->pml->set_membership(std::move(membership));
+}
+
 std::vector<bml::DeviceCounters> Stack::counters() const {
     return layers_->bml->counters();
 }
@@ -58,6 +74,24 @@ void Stack::finish() {
     pml.begin_finishing();
     engine.wait_until([&] { return pml.is_drained(); });
     layers_->bml->expect_departures();
+
+    // A peer that we gave up on may be waiting for us without knowing it, in a wildcard receive.
+    if (pml.has_lost_a_peer()) {
+        engine.on_long_wait(ob1::Settings::read().outage_timeout + patience_with_fence, [this] {
+            const std::string reason =
+                "other ranks have not finished, and may be waiting for this one, which had to give up "
+                "on a peer. Ending the job";
+            report(reason);
+            layers_->job.abort(1, reason);
+        });
+    } else if (const std::string lost = lost_devices(counters()); !lost.empty()) {
+        engine.on_long_wait(patience_with_fence, [lost] {
+            report(
+                "all data is delivered, but MPI_Finalize still waits for the launcher or for other ranks. If the "
+                "launcher's own network is " +
+                lost + ", the job cannot end until that is back");
+        });
+    }
 
     const auto fence = std::make_shared<std::atomic<Fence>>(Fence::waiting);
     layers_->job.start_fence([fence](bool succeeded) {

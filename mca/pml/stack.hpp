@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -8,6 +9,10 @@
 #include "runtime/job.hpp"
 
 namespace shunt::pml {
+
+// Whether a peer could send in a context. A wildcard receive fails for the loss of such a peer only. It is asked only
+// during an outage, perhaps on the helper thread.
+using Membership = std::function<bool(std::uint64_t context, int peer)>;
 
 // The BTLs, the BML and the PML of a running job, driven by the engine. Every call needs the engine's lock.
 class Stack {
@@ -18,6 +23,7 @@ public:
     ~Stack();
 
     Pml& pml();
+    void set_membership(Membership membership);
     std::vector<bml::DeviceCounters> counters() const;
 
     // Returns once everything sent has arrived, and every other rank can say the same. Collective. Throws Error.

@@ -15,12 +15,20 @@ start() {
 
 start_across_hosts() { start "$1" mpirun_in_lab --host a:4,b:4 --map-by node "${@:2}"; }
 
+# start_scene TITLE SCENE [MPIRUN-OPTION...]: a rank on each host, until both stand by.
+start_scene() {
+    start_across_hosts "$1" -n 2 "${@:3}" "$scenes" "$2" "$job"
+    wait_for_lines 2 '^ready' "$out"
+}
+
 # start_checked TITLE RANKS [CHECKED-OPTION...]: across the two hosts, until finish_checked. Takes $mca as well.
 mca=()
 start_checked() {
     start_across_hosts "$1" -n "$2" "${mca[@]}" "$checked" --until "$job/stop" --progress --max-bytes 600000 "${@:3}"
     more_rounds
 }
+
+pid_of() { awk -v rank="$1" '$1 == "ready" && $2 == rank { print $4 }' "$out"; }
 
 cue() { touch "$job/$1"; }
 

@@ -57,6 +57,7 @@ mca=(--mca bml_r2_keepalive_interval 0)
 for fault in down drop; do
     rail $fault rail0
     start_checked "rail0 is dead ($fault) before the start, with keepalive off" 2
+    wait_for 'cannot open tcp:rail0 to rank . on . \(.+\); using tcp:rail1' "$err"
     refute "$(event up tcp:rail0)" "$events"
     undo rail0
     wait_for_lines 2 "$(event up tcp:rail0)" "$events"
@@ -70,7 +71,7 @@ for host in a b; do
 done
 mca=(--mca btl_tcp_if_exclude 10.0.0.0/8)
 start_on_both_rails "over IPv6" 2
-[[ -n $(ss -6tnH state established) == *fd09:* ]] || fail "no connection uses IPv6"
+[[ $(ss -6tnH state established) == *fd09:* ]] || fail "no connection uses IPv6"
 rail down rail0
 wait_for_loss rail0
 finish_checked

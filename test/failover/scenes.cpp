@@ -55,7 +55,7 @@ void receive_numbers(std::size_t count, int first, int from, int tag) {
 }
 
 void stand_by(const char* file) {
-    say("ready " + std::to_string(rank));
+    say("ready " + std::to_string(rank) + " as " + std::to_string(getpid()));
     compute_until(file);
 }
 
@@ -87,8 +87,7 @@ void stopped_receiver() {
     constexpr int messages = 400;
     constexpr std::size_t count = 8192;
     MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 1) say("pid " + std::to_string(getpid()));
-    compute_until("stopped");
+    stand_by("stopped");
     if (rank == 0) say("sending");
     for (int i = 0; i < messages; ++i) {
         if (rank == 0)
@@ -110,6 +109,22 @@ void only_receives() {
     MPI_Error_string(error, text, &number);
     say(std::string("error: ") + text);
     MPI_Abort(MPI_COMM_WORLD, 7);
+}
+
+// Rank 1, on the other host, is cut off while ranks 0 and 2 use a wildcard in a communicator without it.
+void bystander() {
+    MPI_Comm pair = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &pair);
+    meet_and_await("cut");
+    int number = rank;
+    if (rank == 0)
+        MPI_Recv(&number, 1, MPI_INT, MPI_ANY_SOURCE, 0, pair, MPI_STATUS_IGNORE);
+    else
+        compute_until("resume");
+    if (rank == 2) MPI_Send(&number, 1, MPI_INT, 0, 0, pair);
+    if (rank == 0) say("received from " + std::to_string(number));
+    compute_until("repaired");
+    MPI_Comm_free(&pair);
 }
 
 // The last message goes into a dead rail, and its sender straight into MPI_Finalize.
@@ -248,6 +263,7 @@ int main(int argc, char** argv) {
         {"first-words", first_words},     {"death", death},
         {"unseen-death", unseen_death},   {"flood", flood},
         {"last-first", last_first},       {"ring", ring},
+        {"bystander", bystander},
     };
     bool known = false;
     for (const auto& [name, play] : scenes) {

@@ -17,8 +17,7 @@ for btl in sm tcp; do
     done
 done
 
-start_across_hosts "the helper replays" -n 2 -x TSAN_OPTIONS "$scenes" absent-sender "$job"
-wait_for_lines 2 '^ready' "$out"
+start_scene "the helper replays" absent-sender -x TSAN_OPTIONS
 rail drop rail0
 cue cut
 wait_for '^received' "$out"

@@ -65,9 +65,13 @@ void Journal::up(const Path& path) {
     if (settings_.verbosity >= 1) settings_.tell_user("opened " + path.name() + " to " + name_of(path.peer));
 }
 
-void Journal::would_not_connect(const Path& path) {
-    if (settings_.verbosity < 1) return;
-    settings_.tell_user("cannot open " + path.name() + " to " + name_of(path.peer) + " (" + path.cause + ")");
+// A job that starts without one of its rails has less to fall back on than its user thinks.
+void Journal::unavailable(const Path& path, const Path* replacement) {
+    if (path.last_resort) return;
+    record("unavailable", path.peer, &path, path.cause, replacement);
+    if (!replacement) return;
+    say("unavailable " + path.name(), "cannot open " + path.name() + " to " + name_of(path.peer) + " (" + path.cause +
+                                          "); using " + replacement->name());
 }
 
 void Journal::lost(const Path& path, const Path* replacement) {

@@ -16,7 +16,7 @@ public:
     Journal(Job& job, const Settings& settings);
 
     void up(const Path& path);
-    void would_not_connect(const Path& path);
+    void unavailable(const Path& path, const Path* replacement);
     void lost(const Path& path, const Path* replacement);
     void restored(const Path& path, Nanos down_for);
     void outage(int peer, const std::string& rails);

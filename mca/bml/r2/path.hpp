@@ -40,6 +40,7 @@ struct Path : Lane {
 
     // For the journal.
     Nanos lost_at = never;
+    bool absence_is_news = false; // it has never been up
     bool loss_is_news = false;
     bool loss_was_told = false;
     std::uint64_t failovers = 0;

@@ -13,6 +13,8 @@ namespace {
 
 constexpr Nanos caller_check_interval = 200 * microsecond;
 constexpr Nanos tick_interval = 10 * millisecond;
+constexpr Nanos longest_gap = 2500 * millisecond;
+constexpr Nanos time_to_redial = 2 * second;
 constexpr Nanos address_check_interval = 500 * millisecond;
 
 class R2 final : public Bml, Switchboard::Listener {
@@ -53,13 +55,15 @@ public:
     std::vector<Outage> outages() override {
         std::vector<Outage> found;
         if (!outages_possible_) return found;
+        const Nanos now = read_clock();
         for (const auto& [peer, route] : routes_) {
-            if (const Nanos since = route->outage_since(); since != never)
-                found.push_back({peer, since, route->is_hopeless()});
+            if (const std::optional<Outage> outage = route->outage(now)) found.push_back(*outage);
         }
         outages_possible_ = !found.empty();
         return found;
     }
+
+    void forgive_churn(int peer) override { route_to(peer).forgive_churn(); }
 
     std::string give_up(int peer) override {
         std::string reason = route_to(peer).give_up();
@@ -142,6 +146,13 @@ private:
         return used;
     }
 
+    // An outage keeps timers running, so a long gap in one means that this process was suspended.
+    Nanos read_clock() {
+        const Nanos now = settings_.now();
+        if (now - std::exchange(last_seen_running_, now) > longest_gap) around_.certain_at = now + time_to_redial;
+        return now;
+    }
+
     void stir(Route& route) {
         if (!std::exchange(route.is_stirred, true)) stirred_.push_back(route);
     }
@@ -151,9 +162,10 @@ private:
         int events = switchboard_.settle();
         while (Route* route = stirred_.pop_front()) {
             route->is_stirred = false;
-            route->next_advance = route->advance(settings_.now());
-            next_timer_ = std::min({next_timer_, route->next_advance, journal_.print_due(settings_.now())});
-            if (route->outage_since() != never) outages_possible_ = true;
+            const Nanos now = read_clock();
+            route->next_advance = route->advance(now);
+            next_timer_ = std::min({next_timer_, route->next_advance, journal_.print_due(now)});
+            if (route->outage(now)) outages_possible_ = true;
             events += 1 + switchboard_.settle();
         }
         return events;
@@ -161,7 +173,7 @@ private:
 
     bool tick(Nanos now) {
         Transports& transports = switchboard_.transports();
-        next_tick_ = now + tick_interval;
+        next_tick_ = read_clock() + tick_interval;
         transports.progress_idle();
         const bool btl_timer_running = transports.tick(now);
         if (now >= next_address_check_) {
@@ -245,6 +257,7 @@ private:
     IntrusiveList<Route, &Route::stirred> stirred_;
     bool outages_possible_ = false;
     Nanos next_caller_check_ = 0;
+    Nanos last_seen_running_ = settings_.now();
     Nanos next_tick_ = 0;
     Nanos next_timer_ = never;
     Nanos next_address_check_ = 0;

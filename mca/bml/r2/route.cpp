@@ -25,6 +25,8 @@ constexpr Nanos first_holdoff = 500 * millisecond;
 constexpr Nanos holdoff_half_life = 10 * second;
 
 constexpr Nanos outage_grace = 300 * millisecond;
+constexpr Nanos lasting = 5 * second;
+constexpr unsigned losses_that_make_churn = 3;
 constexpr Nanos nudge_interval = second;
 constexpr Nanos unanswered_notice = 60 * second;
 
@@ -150,11 +152,11 @@ Nanos Route::tend_handshakes(Nanos now) {
 Nanos Route::judge_silence(Nanos now) {
     if (peer_host_answers() || around_.departures_expected) return never;
     if (const Nanos since = refusals_since(); since != never) {
-        const Nanos deadline = since + around_.settings.dead_peer_timeout;
+        const Nanos deadline = std::max(since + around_.settings.dead_peer_timeout, around_.certain_at);
         if (now >= deadline) abort_for_dead_peer("its host refuses connections: " + describe_rails());
         return deadline;
     }
-    if (in_outage_) return never;
+    if (in_outage_) return paths_.empty() ? now + second : never; // with no path, wake to look for new addresses
     if (ever_up_) {
         if (now < laneless_since_ + outage_grace) return laneless_since_ + outage_grace;
     } else if (std::any_of(paths_.begin(), paths_.end(),
@@ -164,7 +166,7 @@ Nanos Route::judge_silence(Nanos now) {
     in_outage_ = true;
     tell_losses(nullptr);
     if (!is_hopeless()) around_.journal.outage(peer_, describe_rails());
-    return never;
+    return now + second;
 }
 
 bool Route::peer_host_answers() const {
@@ -192,8 +194,19 @@ void Route::abort_for_dead_peer(const std::string& evidence) {
     around_.job.abort(1, reason);
 }
 
-Nanos Route::outage_since() const {
-    return in_outage_ && !given_up_ && !peer_host_answers() ? laneless_since_ : never;
+bool Route::has_lasting_lane(Nanos now) const {
+    return std::any_of(paths_.begin(), paths_.end(),
+                       [=](const auto& path) { return path->is_up() && now - path->up_since > lasting; });
+}
+
+std::optional<Bml::Outage> Route::outage(Nanos now) const {
+    using Sort = Bml::Outage::Sort;
+    if (given_up_) return {};
+    if (in_outage_ && !peer_host_answers()) {
+        return {{peer_, is_hopeless() ? Sort::hopeless : Sort::no_lane, laneless_since_, around_.certain_at}};
+    }
+    if (quick_losses_ < losses_that_make_churn || now - last_loss_ > lasting || has_lasting_lane(now)) return {};
+    return {{peer_, Sort::churn, first_quick_loss_, around_.certain_at}};
 }
 
 std::string Route::give_up() {
@@ -210,6 +223,12 @@ std::string Route::give_up() {
             "%s cannot be reached: %s. Check the btl parameter and each transport's if_include and "
             "if_exclude; --mca btl_base_verbose 1 says more",
             peer.c_str(), rails.c_str());
+    }
+    if (!in_outage_) {
+        return format(
+            "no lane to %s has lasted, nor any data moved, for %.0f s: %s. Check that the rails carry packets of their "
+            "full MTU",
+            peer.c_str(), to_seconds(around_.settings.now() - first_quick_loss_), rails.c_str());
     }
     return format("no lane to %s for %.0f s: %s. Repair a rail, or raise pml_ob1_outage_timeout", peer.c_str(),
                   to_seconds(around_.settings.now() - laneless_since_), rails.c_str());
@@ -233,6 +252,8 @@ void Route::own_card_changed() {
 // A loss is told once its consequence is known: another lane, or an outage.
 void Route::tell_losses(const Path* replacement) {
     for (const auto& path : paths_) {
+        if (std::exchange(path->absence_is_news, false) && path->failed)
+            around_.journal.unavailable(*path, replacement);
         if (!std::exchange(path->loss_is_news, false)) continue;
         path->loss_was_told = replacement != path.get();
         around_.journal.lost(*path, replacement);
@@ -273,6 +294,8 @@ void Route::note_loss(Path& path, Nanos now) {
         path.loss_is_news = true;
         ++path.failovers;
     }
+    if (now - std::exchange(last_loss_, now) > lasting || has_lasting_lane(now)) quick_losses_ = 0;
+    if (quick_losses_++ == 0) first_quick_loss_ = now;
     if (best_lane()) return;
     // Refusals count only from now: until now another lane showed the peer to be alive.
     laneless_since_ = now;
@@ -286,7 +309,7 @@ void Route::note_failure(Path& path, const Connection& connection) {
     path.refused_since = connection.refused ? std::min(path.refused_since, now) : never;
     if (connection.role == Role::lane) return note_loss(path, now);
 
-    if (is_new) around_.journal.would_not_connect(path);
+    if (is_new) path.absence_is_news = !around_.departures_expected;
     path.next_probe = std::max(path.next_probe, now + probe_pause);
     path.next_redial = now + redial_pause;
     const auto can_fail = [](const auto& other) { return !other->cannot_fail; };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Surroundings {
     Journal& journal;
     Client* client = nullptr;
     bool departures_expected = false;
+    Nanos certain_at = 0; // see Bml::Outage
 };
 
 class Route {
@@ -45,9 +47,8 @@ public:
     // False if no lane is up to carry the reply.
     bool answer_on_lane(std::uint64_t question);
 
-    // When every lane was lost, unless the peer's host has since been reached.
-    Nanos outage_since() const;
-    bool is_hopeless() const { return paths_.empty() && !awaits_address_; }
+    std::optional<Bml::Outage> outage(Nanos now) const;
+    void forgive_churn() { quick_losses_ = 0; }
 
     ListLink<Route> stirred;
     bool is_stirred = false;
@@ -68,6 +69,8 @@ private:
     Nanos seek_better_lanes(const Path& best, Nanos now);
     Nanos tend_handshakes(Nanos now);
     Nanos judge_silence(Nanos now);
+    bool is_hopeless() const { return paths_.empty() && !awaits_address_; }
+    bool has_lasting_lane(Nanos now) const;
     bool peer_host_answers() const;
     Nanos refusals_since() const;
     void abort_for_dead_peer(const std::string& evidence);
@@ -104,6 +107,9 @@ private:
     bool given_up_ = false;
     Nanos laneless_since_;
     bool in_outage_ = false;
+    unsigned quick_losses_ = 0; // in a row, with no lane lasting
+    Nanos first_quick_loss_ = 0;
+    Nanos last_loss_ = 0;
     bool told_unanswered_ = false;
     std::uint64_t received_when_tested_ = 0;
 

@@ -108,7 +108,7 @@ std::string Route::describe_rails() const {
     std::vector<std::string> rails;
     for (const auto& path : paths_) {
         if (path->last_resort && !path->ever_up) continue;
-        rails.push_back(path->name() + " (" + (path->failed ? path->cause : "no answer") + ")");
+        rails.push_back(path->name() + " (" + (path->cause.empty() ? "no answer" : path->cause) + ")");
     }
     if (!rails.empty()) return join(rails, ", ");
 

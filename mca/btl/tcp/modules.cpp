@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "framework/text.hpp"
 #include "mca/btl/tcp/tcp.hpp"
@@ -15,7 +16,15 @@ namespace {
 
 constexpr std::uint32_t assumed_speed = 1000;
 
-enum Reach : std::uint32_t { unreachable, routed, same_subnet, same_interface };
+enum Reach : std::uint32_t { unreachable, perhaps_later, routed, same_subnet, same_interface };
+
+// A link that is down takes its routes with it, so then the routing table cannot rule a peer out.
+Reach reach_between_hosts(const Module& module, const IpAddress& ours, const IpAddress& theirs) {
+    if (ours.subnet_holds(theirs)) return same_subnet;
+    const IpAddress source = source_for(theirs);
+    if (source == ours) return routed;
+    return !source.is_set || !module.has_link ? perhaps_later : unreachable;
+}
 
 } // namespace
 
@@ -146,7 +155,8 @@ void Tcp::rescan() {
     for (const auto& module : modules_) {
         const auto found = std::find_if(interfaces.begin(), interfaces.end(),
                                         [&](const Interface& one) { return one.name == module->name; });
-        module->has_link = found != interfaces.end() && found->has_link;
+        const bool had_link = std::exchange(module->has_link, found != interfaces.end() && found->has_link);
+        if (module->has_link != had_link) ++module->link_changes;
         if (!module->has_link) continue;
         for (const Family family : families) {
             Listener& listener = module->listeners[family];
@@ -161,7 +171,9 @@ void Tcp::rescan() {
 }
 
 std::size_t Tcp::write_address(std::uint32_t module, void* out) const {
-    Address ours{.network_namespace = network_namespace_, .is_loopback = modules_[module]->is_loopback};
+    Address ours{.network_namespace = network_namespace_,
+                 .is_loopback = modules_[module]->is_loopback,
+                 .link_changes = modules_[module]->link_changes};
     for (const Family family : families) {
         const Listener& listener = modules_[module]->listeners[family];
         ours.sockets[family] = {listener.ip.is_set, listener.ip.prefix, listener.port, listener.ip.bytes};
@@ -195,12 +207,9 @@ Tcp::Way Tcp::find_way(const Module& module, const shunt_btl_peer& peer) const {
             if (ip == ours) quality = same_interface;
         } else if (std::find(own_addresses_.begin(), own_addresses_.end(), ip) == own_addresses_.end()) {
             // An address that both hosts have, such as a container bridge's, leads back here.
-            if (ours.subnet_holds(ip))
-                quality = same_subnet;
-            else if (source_for(ip) == ours)
-                quality = routed;
+            quality = reach_between_hosts(module, ours, ip);
         }
-        if (quality > best.reach) best = {quality, family, ip, socket.port, stays_on_host};
+        if (quality > best.reach) best = {quality, quality > perhaps_later, family, ip, socket.port, stays_on_host};
     }
     return best;
 }

@@ -75,7 +75,7 @@ Endpoint* Tcp::dial(std::uint32_t module_index, const shunt_btl_peer& peer, shun
     polls_until_epoll_ = favourite_streak_ = 0;
     if (!module.has_link && !way.stays_on_host) {
         endpoint.fail(SHUNT_BTL_BROKEN, "link down");
-    } else if (way.reach == 0) {
+    } else if (!way.has_route) {
         endpoint.fail(SHUNT_BTL_BROKEN, "no route");
     } else {
         tune(fd, way.stays_on_host);

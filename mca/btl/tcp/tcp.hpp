@@ -28,7 +28,8 @@ struct Address {
         std::uint16_t port;
         std::array<std::uint8_t, 16> bytes;
     } sockets[families.size()];
-    std::uint64_t is_loopback;
+    std::uint32_t is_loopback;
+    std::uint32_t link_changes; // only so that the address changes, which has both ends pair their modules afresh
 };
 
 struct Module;
@@ -45,6 +46,7 @@ struct Module : shunt_btl_module {
     std::string name;
     bool is_loopback = false;
     bool has_link = false;
+    std::uint32_t link_changes = 0;
     std::array<Listener, families.size()> listeners;
 };
 
@@ -132,6 +134,7 @@ public:
 private:
     struct Way {
         std::uint32_t reach = 0;
+        bool has_route = false;
         Family family = v4;
         IpAddress ip;
         std::uint16_t port = 0;

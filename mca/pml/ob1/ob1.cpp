@@ -90,13 +90,17 @@ bool Ob1::probe(int peer, const Envelope& pattern, Probed& found, Message** clai
         if (claimed) common_.unexpected.remove(*(*claimed = message));
         return true;
     }
-    const int lost = peer == any_source ? std::exchange(lost_under_wildcard_probe_, no_rank) : peer;
+    int lost = peer;
+    if (any_lost_ && peer == any_source) {
+        if (const auto news = lost_under_probes_.extract(pattern.context)) lost = news.mapped();
+    }
     if (is_lost(lost)) {
         found = {pattern, lost, 0, Status::unreachable};
         if (claimed) *claimed = nullptr;
         return true;
     }
-    if (std::exchange(last_probed_rank_, peer) != peer) probed_ranks_.insert(peer);
+    if (const Probe missed{peer, pattern.context}; std::exchange(last_missed_probe_, missed) != missed)
+        missed_probes_.insert(missed);
     return false;
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
 
 #include "mca/pml/ob1/peer.hpp"
+#include "mca/pml/stack.hpp"
 #include "runtime/engine.hpp"
 
 namespace shunt::pml::ob1 {
@@ -30,6 +32,9 @@ public:
     void housekeeping(Nanos now) override;
     Nanos prepare_to_sleep(std::vector<pollfd>& descriptors) override;
     void woke() override;
+
+    void set_membership(Membership membership) { membership_ = std::move(membership); }
+    bool has_lost_a_peer() const { return any_lost_; }
 
     // From now on, acknowledge at once and ask the peers to.
     void begin_finishing();
@@ -64,6 +69,8 @@ private:
     void send_owed_acks();
     void watch_awaited_peers();
     void judge_outages(Nanos now);
+    std::vector<Request*> receives_awaiting(const Peer& peer) const;
+    bool is_needed(const Peer& peer) const;
     void give_up(Peer& peer);
 
     Common common_;
@@ -72,11 +79,14 @@ private:
     std::set<std::uint64_t> listening_contexts_;
     bool any_lost_ = false;
 
-    std::set<int> probed_ranks_; // any_source too. Those that probes have missed since the last watch
-    int last_probed_rank_ = no_rank;
-    int lost_under_wildcard_probe_ = no_rank;
-    int lost_while_finishing_ = no_rank;
+    Membership membership_ = [](std::uint64_t, int) { return true; };
+
     static constexpr int no_rank = -2;
+    using Probe = std::pair<int, std::uint64_t>; // a peer or any_source, and a context
+    std::set<Probe> missed_probes_;              // since the last watch
+    Probe last_missed_probe_{no_rank, 0};
+    std::map<std::uint64_t, int> lost_under_probes_; // by context, until a wildcard probe there has been told
+    int lost_while_finishing_ = no_rank;
 
     Nanos next_look_ = 0;
     Nanos acks_due_at_ = never;

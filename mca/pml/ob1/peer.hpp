@@ -39,6 +39,7 @@ public:
     void set_throttled(bool throttled);
     bool pump();
 
+    std::uint64_t acknowledged_bytes() const { return ring_.begin(); }
     bool is_drained() const { return ring_.empty() && waiting_.empty(); }
     const RequestList& waiting() const { return waiting_; }
     // Gives back the ring's memory if nothing has been sent since the last call.
@@ -204,6 +205,7 @@ private:
         Request* request = nullptr;
         std::uint32_t generation = 0;
         std::uint32_t services = 0;
+        std::uint64_t furthest_asked = 0;
         bool finished = false;
         bool streamed = false; // though exposed, so its bytes are already counted
         bml::Lane* exposed_on = nullptr;
@@ -242,6 +244,16 @@ struct Peer {
     bool lanes_changed = false;
     bool throttling = false; // we have told it to announce everything
     std::string loss;        // why it was given up, if it was
+
+    Nanos next_judgement = 0;
+
+    // Whether any data has moved, either way, since the last call.
+    bool has_advanced() {
+        const std::uint64_t moved = out.acknowledged_bytes() + in.received() + bulk_bytes;
+        return std::exchange(moved_when_last_asked, moved) != moved;
+    }
+    std::uint64_t bulk_bytes = 0; // both ways
+    std::uint64_t moved_when_last_asked = 0;
 
     ListLink<Peer> attention;
     bool has_attention = false;

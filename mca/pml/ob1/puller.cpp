@@ -190,6 +190,7 @@ void Puller::arrived(LaneWork& work, Range& range, std::uint64_t length) {
     range.offset += length;
     range.length -= length;
     pull.missing -= length;
+    peer_.bulk_bytes += length;
     work.bytes_wanted -= length;
     common_.attend(peer_);
     if (range.length != 0) return;

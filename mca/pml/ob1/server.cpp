@@ -45,6 +45,9 @@ bool Server::pull(LaneWork& work, const RangeHeader& header) {
     service.offset = header.offset;
     service.length = header.length;
     ++offer->services;
+    // The peer asks further on only as earlier ranges arrive.
+    if (header.offset > offer->furthest_asked)
+        peer_.bulk_bytes += header.offset - std::exchange(offer->furthest_asked, header.offset);
     offer->streamed |= work.lane.cannot_fail;
     work.services_queued.push_back(service);
     common_.attend(peer_);

@@ -9,7 +9,7 @@ namespace {
 constexpr Nanos look_interval = 5 * millisecond;
 // Only frees the peer's memory, and a reply would have carried it for nothing, so there is no hurry.
 constexpr Nanos ack_delay = 100 * millisecond;
-constexpr Nanos recheck_unneeded_peer = second;
+constexpr Nanos time_between_judgements = 100 * millisecond;
 
 } // namespace
 
@@ -24,8 +24,8 @@ void Ob1::housekeeping(Nanos now) {
             const Nanos interval = common_.bml.keepalive_interval();
             next_watch_ = now + (interval != 0 ? interval : second);
             if (interval != 0) watch_awaited_peers();
-            probed_ranks_.clear();
-            last_probed_rank_ = no_rank;
+            missed_probes_.clear();
+            last_missed_probe_ = {no_rank, 0};
             for (Peer* peer : known_peers_) peer->out.shrink_if_idle();
         }
     }
@@ -35,7 +35,7 @@ void Ob1::housekeeping(Nanos now) {
 // The BML comes last, so that its transports know of everything sent here before they say how long they can sleep.
 Nanos Ob1::prepare_to_sleep(std::vector<pollfd>& descriptors) {
     const Nanos now = common_.settings.now();
-    const bool was_probing = !probed_ranks_.empty();
+    const bool was_probing = !missed_probes_.empty();
     next_look_ = 0;
     const std::uint64_t completions = common_.completions;
     housekeeping(now);
@@ -71,9 +71,10 @@ bool Ob1::is_busy_with(const Peer& peer) const {
            peer.in.receiving() || (common_.finishing && !peer.out.is_drained());
 }
 
-// The peers without whom some operation cannot end. A wildcard waits for all that we have ever talked to.
+// The peers worth watching. For a wildcard that is all that we have talked to.
 std::set<int> Ob1::awaited_peers() const {
-    std::set<int> awaited = probed_ranks_;
+    std::set<int> awaited;
+    for (const Probe& probe : missed_probes_) awaited.insert(probe.first);
     common_.posted.for_each([&](const Request& request) {
         if (request.peer != any_source || is_waiting_wildcard(request)) awaited.insert(request.peer);
     });
@@ -91,20 +92,46 @@ void Ob1::watch_awaited_peers() {
 
 // An outage is an error only for those who wait, so an idle peer's may last any time and still heal.
 void Ob1::judge_outages(Nanos now) {
+    using Sort = bml::Bml::Outage::Sort;
     next_outage_deadline_ = never;
-    std::vector<int> overdue;
     for (const bml::Bml::Outage& outage : common_.bml.outages()) {
-        const Nanos allowed = outage.hopeless ? 0 : common_.settings.outage_timeout;
-        const Nanos left = allowed - (now - outage.since);
-        if (left <= 0) overdue.push_back(outage.peer);
-        next_outage_deadline_ =
-            std::min(next_outage_deadline_, now + (left > 0 ? std::min(left, 3600 * second) : recheck_unneeded_peer));
+        Peer& peer = peer_of(outage.peer);
+        if (outage.sort == Sort::churn && peer.has_advanced()) {
+            common_.bml.forgive_churn(peer.rank);
+            continue;
+        }
+        const Nanos left = std::max(common_.settings.outage_timeout - (now - outage.since), outage.certain_at - now);
+        const bool is_overdue = left <= 0 || outage.sort == Sort::hopeless;
+        next_outage_deadline_ = std::min(next_outage_deadline_, now + (is_overdue ? second : std::min(left, second)));
+        if (is_overdue && now >= peer.next_judgement) {
+            peer.next_judgement = now + time_between_judgements;
+            if (is_needed(peer)) give_up(peer);
+        }
     }
-    if (overdue.empty()) return;
-    const std::set<int> awaited = awaited_peers();
-    for (const int rank : overdue) {
-        if (awaited.contains(rank)) give_up(peer_of(rank));
-    }
+}
+
+// The receives that a message from this peer could end.
+std::vector<Request*> Ob1::receives_awaiting(const Peer& peer) const {
+    std::vector<Request*> found;
+    std::map<std::uint64_t, bool> is_member;
+    common_.posted.for_each([&](Request& request) {
+        if (is_waiting_wildcard(request)) {
+            const auto [known, is_new] = is_member.try_emplace(request.envelope.context);
+            if (is_new) known->second = membership_(request.envelope.context, peer.rank);
+            if (known->second) found.push_back(&request);
+        } else if (request.peer == peer.rank) {
+            found.push_back(&request);
+        }
+    });
+    return found;
+}
+
+bool Ob1::is_needed(const Peer& peer) const {
+    const auto could_end = [&](const Probe& probe) {
+        return probe.first == any_source ? membership_(probe.second, peer.rank) : probe.first == peer.rank;
+    };
+    return is_busy_with(peer) || std::any_of(missed_probes_.begin(), missed_probes_.end(), could_end) ||
+           !receives_awaiting(peer).empty();
 }
 
 void Ob1::give_up(Peer& peer) {
@@ -112,17 +139,15 @@ void Ob1::give_up(Peer& peer) {
     any_lost_ = true;
     ++common_.completions;
     if (common_.finishing) lost_while_finishing_ = peer.rank;
-    if (probed_ranks_.contains(any_source)) lost_under_wildcard_probe_ = peer.rank;
+    for (const auto& [rank, context] : missed_probes_) {
+        if (rank == any_source && membership_(context, peer.rank)) lost_under_probes_[context] = peer.rank;
+    }
     peer.out.fail();
     peer.in.fail();
     peer.puller.fail();
     peer.server.fail();
 
-    std::vector<Request*> hopeless;
-    common_.posted.for_each([&](Request& request) {
-        if (request.peer == peer.rank || is_waiting_wildcard(request)) hopeless.push_back(&request);
-    });
-    for (Request* request : hopeless) {
+    for (Request* request : receives_awaiting(peer)) {
         common_.posted.remove(*request);
         request->peer = peer.rank;
         common_.complete(*request, Status::unreachable);
