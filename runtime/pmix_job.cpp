@@ -163,9 +163,8 @@ public:
         require_pmix(PMIx_Commit(), "cannot publish this rank's addresses");
         const pmix_proc_t everyone = connection_.process(PMIX_RANK_WILDCARD);
         PmixInfo options;
-        add_fence_options(options);
         // Each host's PMIx server then has all addresses, and a later lookup does not depend on the launcher's network.
-        options.add_flag(PMIX_COLLECT_DATA, !on_one_host() && identity_.size <= collect_limit.integer());
+        add_fence_options(options, identity_.size <= collect_limit.integer());
         require_pmix(PMIx_Fence(&everyone, 1, options.data(), options.size()), "the job's ranks did not all start");
     }
 
@@ -211,8 +210,9 @@ private:
     bool on_one_host() const { return identity_.local_size == identity_.size; }
 
     // Under Slurm 22.05 with PMIx 4.2, a fence that collects no data waits only for the ranks on this host.
-    void add_fence_options(PmixInfo& options) const {
-        if (identity_.job.starts_with("slurm.") && !on_one_host()) options.add_flag(PMIX_COLLECT_DATA, true);
+    void add_fence_options(PmixInfo& options, bool collect = false) const {
+        if ((collect || identity_.job.starts_with("slurm.")) && !on_one_host())
+            options.add_flag(PMIX_COLLECT_DATA, true);
     }
 
     // srun does not know of the parts of a job that mpirun handed to it.

@@ -34,6 +34,7 @@ TEST_CASE("TCP fragments do not depend on how their bytes are read, and junk end
     }
 }
 
+// Several of these seeds greet a rank in its own name, which once gave a lane to the PML that it had not been told of.
 TEST_CASE("no fragment makes the BML or the PML touch memory that it should not", "[fuzz]") {
     for (std::uint64_t seed = 1; seed <= 500; ++seed) {
         Dice dice(seed);

@@ -19,6 +19,7 @@ struct Path : Lane {
     // The handshake. See Frame for the numbering of attempts.
     Connection* connection = nullptr;
     Connection* rival = nullptr;
+    Connection* far_end = nullptr; // of `connection`, if the peer is this rank
     std::uint64_t our_dials = 0;
     std::uint64_t their_dials = 0; // the peer's attempts up to this one are accepted or abandoned
     std::uint64_t our_closed = 0;  // the last connections that we have closed, by who dialled them

@@ -60,8 +60,11 @@ void Route::greeted(Connection& connection, const Frame& hello, Card card) {
     connection.dial = hello.sender_dial;
     // To itself a rank needs both ends of the connection: it sends on the one that it dialled, and hears on this one.
     if (peer_ == around_.job.identity().rank) {
+        if (!path.connection || path.connection->dial != connection.dial || path.far_end) {
+            return switchboard.doom(connection, "an abandoned attempt");
+        }
         switchboard.admit(connection, Role::lane);
-        connection.lane = &path;
+        path.far_end = &connection;
         return switchboard.post(connection, frame_for(Kind::welcome, &path));
     }
     connection.path = &path;
@@ -130,6 +133,7 @@ void Route::bring_up(Path& path) {
     Connection& connection = *path.connection;
     connection.role = Role::lane;
     connection.lane = &path;
+    if (path.far_end && !path.far_end->doomed) path.far_end->lane = &path;
     path.endpoint = connection.endpoint;
     path.peer_may_think_it_up = false;
     losses_to_announce_ = true;
@@ -139,8 +143,12 @@ void Route::bring_up(Path& path) {
 
 void Route::closed(Connection& connection) {
     if (&connection == asking_) asking_ = nullptr;
+    for (const auto& one : paths_) {
+        if (one->far_end == &connection) one->far_end = nullptr;
+    }
     if (!connection.path) return;
     Path& path = *connection.path;
+    if (path.far_end) std::exchange(path.far_end, nullptr)->lane = nullptr; // it will see the close
     if (path.rival == &connection) path.rival = nullptr;
     if (connection.role == Role::rival) return;
 

@@ -198,6 +198,7 @@ void Port::reopen_when_due(Nanos now) {
 int Port::progress() {
     int events = queues_ ? poll_completions() : 0;
     if (++polls_ % polls_per_mailbox_look == 0) events += read_mailbox();
+    events += std::exchange(polled_in_passing_, 0);
     return has_failures_ ? events + report_failures() : events;
 }
 
@@ -218,7 +219,7 @@ int Port::look_around() {
     if (queues_) events += poll_completions();
     events += report_failures();
     release_unused();
-    return events;
+    return events + std::exchange(polled_in_passing_, 0);
 }
 
 int Port::prepare_to_sleep() {
@@ -258,8 +259,10 @@ int Port::poll_completions() {
 // Or, under steady traffic, until what was in the queue at the start must have been seen.
 void Port::poll_until_empty() {
     if (!queues_) return;
-    for (std::int64_t left = queues_->sizes().completions(); left > 0; left -= SharedQueues::batch)
+    for (std::int64_t left = queues_->sizes().completions(); left > 0; left -= SharedQueues::batch) {
         if (poll_completions() == 0) return;
+        polled_in_passing_ = 1;
+    }
 }
 
 Endpoint* Port::endpoint_of(const ibv_wc& completion) {

@@ -116,6 +116,7 @@ private:
     std::string trouble_;
     Nanos reopen_at_ = never; // set while the device is lost
     bool queues_used_ = false;
+    int polled_in_passing_ = 0; // poll_until_empty() made upcalls, which progress must own up to
     bool has_failures_ = false;
     bool has_timers_ = false;
 };
