@@ -169,13 +169,13 @@ int Switchboard::drain_outbox(Connection& connection) {
 }
 
 void Switchboard::destroy(Connection& connection) {
+    const std::unique_ptr<Connection> owner(&connection);
     if (connection.endpoint) connection.transport->btl->close(connection.endpoint);
     transports_.count_endpoint(*connection.transport, -1);
     end_visit(connection);
     unsettled_.remove(connection);
     all_.remove(connection);
     listener_.closed(connection);
-    delete &connection;
 }
 
 Nanos Switchboard::expire_visitors(Nanos now) {
