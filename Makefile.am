@@ -17,7 +17,8 @@ dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md docs contrib/check contrib/lint contrib/packages.sh .clang-format .clang-tidy ruff.toml
-TESTS =
+# The longest test goes first, so that the others run beside it.
+TESTS = test/openib/in_the_lab.sh
 
 # Headers for plugin authors, installed as <shunt/NAME.h>.
 pkginclude_HEADERS =

@@ -1,5 +1,5 @@
 EXTRA_DIST += test/openib/guest.sh test/openib/in_the_lab.sh test/openib/without_device.sh test/openib/await-port
-TESTS += test/openib/in_the_lab.sh test/openib/without_device.sh
+TESTS += test/openib/without_device.sh
 
 if HAVE_OPENIB
 if HAVE_CATCH2
