@@ -5,6 +5,7 @@ libsupport_la_SOURCES += \
 	framework/clock.hpp \
 	framework/descriptor.hpp \
 	framework/intrusive_list.hpp \
+	framework/json.hpp \
 	framework/pool.hpp \
 	framework/status.hpp \
 	framework/text.cpp \

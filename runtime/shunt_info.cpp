@@ -9,6 +9,7 @@
 #include "framework/components.hpp"
 #include "framework/diagnostics.hpp"
 #include "framework/installation.hpp"
+#include "framework/json.hpp"
 #include "framework/parameter.hpp"
 #include "framework/review.hpp"
 #include "framework/status.hpp"
@@ -208,15 +209,6 @@ void print_parsable(const Listing& listing) {
     for (const ParameterRow& row : listing.parameters) {
         print_facts(std::string("parameter:") + row.declaration.name, facts_of(row));
     }
-}
-
-std::string json_string(std::string_view text) {
-    std::string quoted = "\"";
-    for (const char c : text) {
-        if (c == '"' || c == '\\') quoted += '\\';
-        quoted += static_cast<unsigned char>(c) < ' ' ? format("\\u%04x", c) : std::string(1, c);
-    }
-    return quoted + '"';
 }
 
 std::string json_object(Facts identity, const Facts& facts) {

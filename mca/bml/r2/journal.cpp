@@ -6,6 +6,7 @@
 #include <cinttypes>
 #include <utility>
 
+#include "framework/json.hpp"
 #include "framework/status.hpp"
 #include "framework/text.hpp"
 
@@ -18,15 +19,6 @@ constexpr Nanos time_between_lines = 2 * second;
 // Past these the report has a line per device, and then only from each host's first rank and those that lost a lane.
 constexpr int largest_job_listed_by_lane = 8;
 constexpr int largest_job_listed_by_rank = 64;
-
-std::string json_string(std::string_view text) {
-    std::string quoted = "\"";
-    for (const char c : text) {
-        if (c == '"' || c == '\\') quoted += '\\';
-        quoted += static_cast<unsigned char>(c) < ' ' ? format("\\u%04x", c) : std::string(1, c);
-    }
-    return quoted + '"';
-}
 
 struct Totals {
     std::uint64_t sent = 0, received = 0, failovers = 0;

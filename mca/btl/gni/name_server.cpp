@@ -5,6 +5,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "runtime/signals_blocked.hpp"
+
 namespace shunt::gni {
 namespace {
 
@@ -19,22 +21,6 @@ Domain attach_server(const Credentials& credentials, const std::string& job) {
         return {credentials, spare_name_server_id(job), true};
     }
 }
-
-// A thread started meanwhile leaves the application's signals to the application.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
-private:
-    sigset_t before_{};
-};
 
 } // namespace
 

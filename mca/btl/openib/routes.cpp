@@ -4,25 +4,13 @@
 #include <future>
 #include <system_error>
 
+#include "runtime/signals_blocked.hpp"
+
 namespace shunt::openib {
 namespace {
 
 constexpr std::chrono::milliseconds patience{2}; // enough for a neighbour that is alive
 constexpr const char* action = "find a route to the peer's port";
-
-// A new thread inherits the mask, and must take none of the application's signals.
-class SignalsBlocked {
-public:
-    SignalsBlocked() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
 
 Owned<ibv_ah> create_handle(ibv_pd* domain, ibv_ah_attr path) {
     return Owned<ibv_ah>(created(ibv_create_ah(domain, &path), action));
