@@ -84,8 +84,8 @@ int post_read(const Device& device, ibv_qp* pair, ibv_send_wr* request, ibv_send
     if (length < 32768 || std::rename(script.c_str(), claimed.c_str()) != 0)
         return device.real.post_send(pair, request, refused);
 
-    const bool struck =
-        read_first_half(device, pair, *request, half) && std::system(("LD_PRELOAD= sh " + claimed).c_str()) == 0;
+    unsetenv("LD_PRELOAD"); // a shell cannot load this library if it was built with a sanitizer
+    const bool struck = read_first_half(device, pair, *request, half) && std::system(("sh " + claimed).c_str()) == 0;
     announce(pair->context, struck ? "cut in the middle of a read" : "could not cut a read");
     ibv_sge rest{request->sg_list->addr + half, length - half, request->sg_list->lkey};
     ibv_send_wr second = *request;
