@@ -78,8 +78,7 @@ void Engine::stop() {
 void Engine::poll() {
     if (progress() == 0 && settings_.oversubscribed) {
         keep_house(monotonic_now());
-        const Released released;
-        sched_yield();
+        let_other_threads_in();
     }
 }
 

@@ -17,8 +17,6 @@ const Framework btl_framework{
 
 // There is only one, but job scripts name it.
 const Framework pml_framework{"pml", 1, sizeof(shunt_component), "The point-to-point layer, which is always ob1"};
-const shunt_component ob1_component{1, sizeof ob1_component, "pml", "ob1", "Matching, striping, replay and rerouting"};
-const BuiltinComponent builtin_ob1{ob1_component};
 
 constexpr Nanos patience_with_fence = 10 * second;
 

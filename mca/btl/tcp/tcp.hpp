@@ -60,7 +60,6 @@ public:
 
     int descriptor() const { return socket_.get(); }
     bool is_open() const { return state_ == State::open; }
-    bool is_backed_up() const { return backed_up_; }
     int handle(std::uint32_t events);
     int receive();
     // True while there is something to time.
