@@ -352,6 +352,24 @@ TEST_CASE("an overrun fails the port's endpoints, and new ones work at the same 
     transfer(a, again.near, b, again.far, 100);
 }
 
+TEST_CASE("a host that polls between ticks is told of an overrun, not of the flushed sends that follow from it") {
+    Node a(patient()), b(patient());
+    const Connection lost = connect(a, b);
+    transfer(a, lost.near, b, lost.far, 1);
+    b.btl->progress(b.btl);
+    {
+        const Fault fault(": >$VERBS_SPY/rxe0.overrun", "rm $VERBS_SPY/rxe0.overrun");
+        b.btl->tick(b.btl, monotonic_now());
+    }
+    run({&a}, [&] { return a.send(lost.near, 10); });
+    run({&a}, [&] {
+        b.send(lost.far, lost.far.sent + 1);
+        b.btl->progress(b.btl);
+        return !lost.far.failure.empty();
+    });
+    CHECK(lost.far.failure == "completion queue overrun");
+}
+
 TEST_CASE("with too little memlock even for eager buffers, the BTL names the ulimit") {
     const MemlockLimit limit(64 << 10);
     const Node node;

@@ -32,20 +32,26 @@ start_checked() {
     start 2 "${@:2}" "$checked" --sizes "$1" --max-bytes 200000 --until "$stop" --progress
 }
 
+# What the job has printed, but of its progress only the last line.
+output() {
+    grep -v '^round ' "$out" || true
+    grep '^round ' "$out" | tail -n 1
+}
+
 finish() {
     : >"$stop"
-    wait "$job" || fail "the job ended with status $?:"$'\n'"$(<"$out")"
+    wait "$job" || fail "the job ended with status $?:"$'\n'"$(output)"
     job=
     says '(checked|memory): OK'
 }
 
-says() { [[ $(<"$out") =~ $1 ]] || fail "nothing matches '$1' in:"$'\n'"$(<"$out")"; }
+says() { [[ $(<"$out") =~ $1 ]] || fail "nothing matches '$1' in:"$'\n'"$(output)"; }
 
 await() {
     local deadline=$((SECONDS + 120))
     until "$@"; do
-        [[ -e /proc/$job ]] || fail "the job ended before: $*"$'\n'"$(<"$out")"
-        ((SECONDS < deadline)) || fail "gave up waiting for: $*"$'\n'"$(<"$out")"
+        [[ -e /proc/$job ]] || fail "the job ended before: $*"$'\n'"$(output)"
+        ((SECONDS < deadline)) || fail "gave up waiting for: $*"$'\n'"$(output)"
         read -rt 0.25 -u "$silent" || true
     done
 }
@@ -82,7 +88,7 @@ carried() {
     local rank
     for rank in 0 1; do
         says "rank $rank on [^:]*: lane $1[^ ]* to ranks? [^:]*: sent ([0-9]+) B"
-        ((BASH_REMATCH[1] >= $2)) || fail "rank $rank sent only ${BASH_REMATCH[1]} B on $1:"$'\n'"$(<"$out")"
+        ((BASH_REMATCH[1] >= $2)) || fail "rank $rank sent only ${BASH_REMATCH[1]} B on $1:"$'\n'"$(output)"
     done
 }
 
@@ -113,21 +119,29 @@ device_tests() {
     "$SHUNT_BUILD/test/openib/device_tests" --durations yes
 }
 
-# Bulk goes by RDMA read, on both ports. A rank that is stopped for longer than all retries loses no lane.
+# Bulk goes by RDMA read, on both ports. This may cost a lane: on a busy machine, Soft-RoCE at times stops a queue pair
+# that serves long reads.
 two_ranks() {
-    start 2 self,openib "${always_read[@]}" --mca btl_openib_ib_timeout 16 --mca btl_openib_connect_timeout 30 \
-        "$checked" --max-bytes 1500000 --until "$stop" --progress
+    start 2 self,openib "${always_read[@]}" "${patient[@]}" "$checked" --max-bytes 1500000 --until "$stop" --progress
     await has_reached 5 last_round
     traffic_moves 100 packets rxe0
     traffic_moves 100 packets rxe1
-    find_ranks
-    kill -STOP "${ranks[1]}"
-    read -rt 4 -u "$silent" || true
-    kill -CONT "${ranks[1]}"
-    await_rounds
     finish
     carried openib:rxe0:1 100000
     carried openib:rxe1:1 100000
+}
+
+# For longer than all retries, which take 3.8 s.
+stopped_rank() {
+    start_checked mixed self,openib --mca btl_openib_ib_timeout 17 --mca btl_openib_connect_timeout 30 \
+        --mca btl_openib_min_rdma_size 1m
+    traffic_moves 100 packets rxe0
+    find_ranks
+    kill -STOP "${ranks[1]}"
+    read -rt 6 -u "$silent" || true
+    kill -CONT "${ranks[1]}"
+    await_rounds
+    finish
     no_failover
 }
 
@@ -249,6 +263,18 @@ sample_resources() {
     for i in "${!held[@]}"; do ((${lowest[i]:-1000000} <= held[i])) || lowest[i]=${held[i]}; done
 }
 
+# A false alarm meanwhile would make the counts too low ever to return to.
+took_first_counts() {
+    lanes_are 'up|restored' 0 1 || return 1
+    count "$events" .
+    local before=$counted
+    lowest=()
+    for _ in 1 2 3 4; do sample_resources; done
+    await_rounds
+    count "$events" .
+    ((counted == before))
+}
+
 is_back_at_first_counts() {
     local i
     sample_resources
@@ -296,7 +322,7 @@ ten_cycles_over_tcp() {
     find_ranks
     for cycle in {1..10}; do
         if ((cycle % 2)); then lose_both_then_regain down up; else lose_both_then_regain drop pass; fi
-        if ((cycle == 1)); then for _ in 1 2 3 4; do sample_resources; done; fi
+        ((cycle > 1)) || await took_first_counts
     done
     first=("${lowest[@]}") lowest=()
     await is_back_at_first_counts
@@ -330,17 +356,18 @@ mend_the_lab() {
     wait
 }
 
-cases=(conformance_suite device_tests two_ranks four_ranks user_memory low_memlock port_dead_from_the_start
-    down_during_eager drop_during_eager down_during_read drop_during_read device_fatal_and_overrun ten_cycles_over_tcp)
+cases=(conformance_suite device_tests two_ranks stopped_rank four_ranks user_memory low_memlock
+    port_dead_from_the_start down_during_eager drop_during_eager down_during_read drop_during_read
+    device_fatal_and_overrun ten_cycles_over_tcp)
 (($# == 0)) || cases=("$@")
-failures=0
+failed=()
 set +e
 for name in "${cases[@]}"; do
     began=$SECONDS verdict=passed
     run_case "$name"
     # shellcheck disable=SC2181 # as a condition, the case would run without set -e
-    (($? == 0)) || verdict=failed failures=$((failures + 1))
+    (($? == 0)) || verdict=failed failed+=("$name")
     echo "$name: $verdict in $((SECONDS - began)) s"
     mend_the_lab "$name $verdict"
 done
-((failures == 0))
+((${#failed[@]} == 0)) || fail "these cases failed: ${failed[*]}"

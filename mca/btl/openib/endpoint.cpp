@@ -187,7 +187,7 @@ Owned<ibv_mr> Endpoint::pin(const void* data, std::size_t length, unsigned acces
 void Endpoint::on_receive(const ibv_wc& completion) {
     if (state_ != State::ready && state_ != State::answering) return;
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]]
-        return fail(describe("receive", completion));
+        return fail_for("receive", completion);
 
     const std::uint32_t word = ntohl(completion.imm_data);
     const std::size_t header_length = word & ((1U << header_length_bits) - 1);
@@ -214,7 +214,7 @@ void Endpoint::on_receive(const ibv_wc& completion) {
 void Endpoint::on_work_finished(const ibv_wc& completion) {
     const Work& last = SharedQueues::work_of(completion);
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]]
-        fail(describe(last.destination ? "RDMA read" : "send", completion));
+        fail_for(last.destination ? "RDMA read" : "send", completion);
 
     for (const Work* finished = nullptr; finished != &last; --outstanding_) {
         Work& work = *work_.pop_front();
@@ -244,10 +244,25 @@ bool Endpoint::keep_moving(Nanos now) {
 }
 
 void Endpoint::fail(std::string reason) {
-    if (state_ == State::failed || state_ == State::draining) return;
+    if (state_ == State::draining || (state_ == State::failed && !failure_is_symptom_)) return;
     state_ = State::failed;
     failure_ = std::move(reason);
+    failure_is_symptom_ = false;
     port_.note_failure();
+}
+
+void Endpoint::fail_with_symptom(std::string symptom) {
+    if (state_ == State::failed) return;
+    fail(std::move(symptom));
+    failure_is_symptom_ = true;
+}
+
+// A request is flushed because its queue pair had already stopped, and the reason for that comes as an event.
+void Endpoint::fail_for(const char* operation, const ibv_wc& completion) {
+    if (completion.status == IBV_WC_WR_FLUSH_ERR)
+        fail_with_symptom(describe(operation, completion));
+    else
+        fail(describe(operation, completion));
 }
 
 // In the error state the queue pair starts nothing new, and deregistration returns only when the device has let go.
@@ -279,7 +294,7 @@ bool Endpoint::post(Work& work, ibv_send_wr& request, bool must_signal) {
     const int error = ibv_post_send(pair_.get(), &request, &refused);
     if (error != 0) [[unlikely]] {
         work.destination.reset(); // the host is told that nothing was taken
-        fail(VerbsError("post a request", error).what());
+        fail_with_symptom(VerbsError("post a request", error).what());
     }
     return error == 0;
 }

@@ -55,6 +55,8 @@ public:
 
     // The first reason stands. The port tells the host later, from `progress` or `tick`.
     void fail(std::string reason);
+    // The same, for what is only the effect of a fault. A reason that is found before the host is told replaces it.
+    void fail_with_symptom(std::string symptom);
     const std::string& failure() const { return failure_; }
 
     // Stops the queue pair and takes the host's memory from the device. False if there is then nothing to drain.
@@ -67,6 +69,7 @@ public:
     Nanos waited = 0;   // for a reply so far, not counting time for which this process did not run
 
 private:
+    void fail_for(const char* operation, const ibv_wc& completion);
     Owned<ibv_mr> pin(const void* data, std::size_t length, unsigned access);
     Work* take_work(bool with_buffer, std::uint32_t keep_free);
     bool post(Work& work, ibv_send_wr& request, bool must_signal);
@@ -91,6 +94,7 @@ private:
     Address peer_;
     Terminal local_, remote_;
     std::string failure_;
+    bool failure_is_symptom_ = false;
 };
 
 } // namespace shunt::openib

@@ -136,6 +136,10 @@ void Port::fail_all(const std::string& reason) {
     for (auto& [id, endpoint] : endpoints_) endpoint.fail(reason);
 }
 
+void Port::take_events() {
+    if (adapter_) adapter_->take_events([this](const ibv_async_event& event) { on_event(event); });
+}
+
 void Port::on_event(const ibv_async_event& event) {
     switch (event.event_type) {
     case IBV_EVENT_DEVICE_FATAL: return lose_device("fatal error of the device");
@@ -167,7 +171,11 @@ void Port::on_event(const ibv_async_event& event) {
         if (event.event_type == IBV_EVENT_QP_FATAL) lose_device("error of the datagram queue pair");
     } else if (Endpoint& endpoint = *found->second; endpoint.state() != Endpoint::State::draining) {
         poll_until_empty(); // a completion, if there is one, tells the cause better
-        endpoint.fail(format("queue pair stopped: %s", ibv_event_type_str(event.event_type)));
+        std::string reason = format("queue pair stopped: %s", ibv_event_type_str(event.event_type));
+        if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED)
+            endpoint.fail_with_symptom(std::move(reason));
+        else
+            endpoint.fail(std::move(reason));
     } else if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED) {
         endpoint.deadline = 0;
     }
@@ -205,11 +213,9 @@ int Port::progress() {
 int Port::look_around() {
     const Nanos now = monotonic_now();
     reopen_when_due(now);
-    if (adapter_) {
-        adapter_->take_events([this](const ibv_async_event& event) { on_event(event); });
-        if (adapter_->consume_notifications() && mailbox_ && !mailbox_->request_notification())
-            lose_device("the device no longer gives notice of completions");
-    }
+    take_events();
+    if (adapter_ && adapter_->consume_notifications() && mailbox_ && !mailbox_->request_notification())
+        lose_device("the device no longer gives notice of completions");
     int events = read_mailbox();
 
     bool has_timers = false;
@@ -235,8 +241,10 @@ int Port::prepare_to_sleep() {
 int Port::poll_completions() {
     const std::span<const ibv_wc> completions = queues_->poll();
     if (completions.empty()) {
-        if (queues_->broken()) [[unlikely]]
-            lose_queues("the device refuses work");
+        if (queues_->broken()) [[unlikely]] {
+            for (const auto& [number, endpoint] : by_queue_pair_)
+                endpoint->fail_with_symptom("the device refuses work");
+        }
         return 0;
     }
 
@@ -272,7 +280,9 @@ Endpoint* Port::endpoint_of(const ibv_wc& completion) {
 }
 
 int Port::report_failures() {
-    if (!std::exchange(has_failures_, false)) return 0;
+    if (!has_failures_) return 0;
+    take_events(); // polling shows a fault's effects first, and the operator needs its cause
+    has_failures_ = false;
     int count = 0;
     for (auto next = endpoints_.begin(); next != endpoints_.end();) {
         Endpoint& endpoint = (next++)->second;

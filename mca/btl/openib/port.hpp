@@ -67,6 +67,7 @@ private:
     void lose_device(const std::string& reason);
     void lose_queues(const std::string& reason);
     void fail_all(const std::string& reason);
+    void take_events();
     void on_event(const ibv_async_event& event);
     void release_unused();
     void reopen_when_due(Nanos now);

@@ -166,7 +166,7 @@ void Port::on_close(const Datagram& close) {
     const auto found = by_peer_.find({close.from.nonce, close.terminal.id});
     if (found == by_peer_.end() || (close.to_id != 0 && close.to_id != found->second->local().id)) return;
     poll_until_empty(); // what arrived before it is still good
-    found->second->fail("the peer closed the connection");
+    found->second->fail_with_symptom("the peer closed the connection");
 }
 
 // The route may be what is wrong: the peer's address can have moved to another adapter.
