@@ -3,6 +3,7 @@ EXTRA_DIST += framework/plugin.map
 
 libsupport_la_SOURCES += \
 	framework/clock.hpp \
+	framework/copy.hpp \
 	framework/descriptor.hpp \
 	framework/intrusive_list.hpp \
 	framework/json.hpp \

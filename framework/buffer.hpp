@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "framework/copy.hpp"
+
 namespace shunt {
 
 class Layout;
@@ -27,13 +29,13 @@ struct Buffer {
     void pack(std::uint64_t offset, void* packed, std::uint64_t length) const {
         if (length == 0) return;
         if (layout) return pack_layout(*layout, base, offset, packed, length);
-        std::memcpy(packed, base + offset, length);
+        copy_bytes(packed, base + offset, length);
     }
 
     void unpack(std::uint64_t offset, const void* packed, std::uint64_t length) const {
         if (length == 0) return;
         if (layout) return unpack_layout(*layout, base, offset, packed, length);
-        std::memcpy(base + offset, packed, length);
+        copy_bytes(base + offset, packed, length);
     }
 };
 

@@ -215,6 +215,9 @@ void wait_all(Requests requests, MPI_Status* statuses) {
             errors.note(i, MPI_SUCCESS);
         } else if (Request* request = active_request(handle); !request) {
             fill_empty_status(status_at(statuses, i));
+        } else if (request->retire_if_succeeded(status_at(statuses, i))) {
+            handle = MPI_REQUEST_NULL;
+            errors.note(i, MPI_SUCCESS);
         } else if (!request->done() &&
                    (errors.any_lost() || !wait_unless_another_is_lost(*request, requests.subspan(i + 1)))) {
             conclude_what_is_done(Completion::wait, requests, i, statuses, errors);

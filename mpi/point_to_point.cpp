@@ -114,6 +114,13 @@ public:
     // The handle comes first, so that nothing can fail once the transfer is under way.
     static PooledTransfer& create(Communicator& comm, const Data& data, bool receives);
 
+    [[gnu::flatten]] bool retire_if_succeeded(MPI_Status* status) override {
+        if (!transfer.complete || transfer.status != Status::ok) return false;
+        outcome(status);
+        drop_handle();
+        return true;
+    }
+
 private:
     void destroy() override;
 };

@@ -23,6 +23,10 @@ public:
     // failed.
     virtual void outcome(MPI_Status* status) { fill_status(status); }
 
+    // A short cut for the commonest requests: if it has succeeded, does all of outcome() and dispose(), drops the
+    // user's handle and returns true.
+    virtual bool retire_if_succeeded(MPI_Status* /*status*/) { return false; }
+
     // Whether it has failed because a peer is lost. MPI_Waitall then stops waiting for the others.
     virtual bool lost() const { return false; }
 

@@ -23,6 +23,7 @@ constexpr Nanos spin_time = 100 * microsecond;
 constexpr Nanos time_before_sleep = 5 * millisecond;
 constexpr Nanos time_before_sleep_when_oversubscribed = millisecond;
 constexpr Nanos spin_time_before_costly_sleep = 30 * microsecond;
+constexpr Nanos yield_too_short_for_a_switch = microsecond;
 constexpr Nanos yield_that_let_another_run = 10 * microsecond;
 constexpr Nanos yield_that_lost_a_slice = 600 * microsecond;
 constexpr Nanos memory_of_company = 50 * millisecond;
@@ -47,6 +48,7 @@ struct Engine::Running {
     Descriptor wakeup;
     std::vector<pollfd> descriptors;
     Helper helper;
+    bool last_yield_switched = true;
     Nanos shares_core_until = 0;
     Nanos yield_is_costly_until = 0;
 
@@ -134,7 +136,9 @@ void Engine::keep_house(Nanos now) {
 
 void Engine::idle(Patience& patience) {
     if (settings_.several_threads && lock_.application_waits()) let_other_threads_in();
-    const unsigned stride = settings_.oversubscribed || !patience.spins ? 1 : spins_between_clocks;
+    // Ranks that outnumber the cores may mostly be asleep, and then a yield in every round would only add latency.
+    const bool core_is_wanted = settings_.oversubscribed && running_->last_yield_switched;
+    const unsigned stride = core_is_wanted || !patience.spins ? 1 : spins_between_clocks;
     if (++patience.idle_rounds % stride != 0) return;
 
     const Nanos now = monotonic_now();
@@ -166,6 +170,7 @@ void Engine::idle(Patience& patience) {
 void Engine::Running::yield(Nanos now) {
     sched_yield();
     const Nanos after = monotonic_now();
+    last_yield_switched = after - now > yield_too_short_for_a_switch;
     if (after - now > yield_that_let_another_run) shares_core_until = after + memory_of_company;
     if (after - now > yield_that_lost_a_slice) yield_is_costly_until = after + memory_of_company;
 }

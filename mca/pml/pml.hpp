@@ -80,7 +80,7 @@ public:
 
     // Sends a short contiguous message, not synchronously, with no request. If false, nothing was done: use
     // start_send().
-    virtual bool try_send(int peer, const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) = 0;
+    virtual bool try_send(int peer, Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode) = 0;
 
     // Either may complete the request before it returns.
     virtual void start_send(Request& request, SendMode mode) = 0;

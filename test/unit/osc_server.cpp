@@ -24,7 +24,7 @@ public:
         for (pml::Request* transfer : std::exchange(transfers_, {})) transfer->on_complete(*transfer);
     }
 
-    bool try_send(int, const pml::Envelope&, const void*, std::uint64_t, pml::SendMode) override { return false; }
+    bool try_send(int, pml::Envelope, const void*, std::uint64_t, pml::SendMode) override { return false; }
     void start_send(pml::Request& request, pml::SendMode) override {
         reply.resize(request.buffer.bytes);
         request.buffer.pack(0, reply.data(), reply.size());

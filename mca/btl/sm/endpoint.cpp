@@ -1,6 +1,7 @@
 // The rings of one connection.
 #include <cstring>
 
+#include "framework/copy.hpp"
 #include "framework/text.hpp"
 #include "mca/btl/sm/sm.hpp"
 
@@ -24,27 +25,6 @@ struct Extent {
         end = begin + size;
     }
 };
-
-// A call to memcpy would cost as much as all the rest of a short send.
-inline void copy_short(std::byte* to, const void* source, std::size_t length) {
-    const auto* from = static_cast<const std::byte*>(source);
-    const auto both_ends = [&]<std::size_t width>() {
-        std::memcpy(to, from, width);
-        std::memcpy(to + length - width, from + length - width, width);
-    };
-    if (length > 32)
-        both_ends.operator()<32>();
-    else if (length >= 16)
-        both_ends.operator()<16>();
-    else if (length >= 8)
-        both_ends.operator()<8>();
-    else if (length >= 4)
-        both_ends.operator()<4>();
-    else if (length >= 2)
-        both_ends.operator()<2>();
-    else if (length == 1)
-        *to = *from;
-}
 
 } // namespace
 
@@ -77,6 +57,14 @@ inline void Endpoint::note_use() {
     }
 }
 
+inline shunt_btl_result Endpoint::publish(Slot& slot, std::size_t header_length, std::size_t length) {
+    slot.lengths = static_cast<std::uint32_t>(length << 8 | header_length);
+    slot.stamp.store(++slots_written_, std::memory_order_release);
+    note_use();
+    knock_if_wished(wish_fragments);
+    return SHUNT_BTL_DONE;
+}
+
 bool Endpoint::has_room(std::uint64_t ring_end) {
     slots_free_until_ = theirs_.slots_read.load(std::memory_order_acquire) + slot_count;
     bytes_free_until_ = theirs_.bytes_read.load(std::memory_order_acquire) + ring_size();
@@ -87,29 +75,29 @@ bool Endpoint::has_room(std::uint64_t ring_end) {
 
 shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                                 void*) {
+    if (header_length + length > slot_room) return send_through_ring(header, header_length, payload, length);
+    if (slots_written_ == slots_free_until_ && !has_room(0)) return SHUNT_BTL_AGAIN;
     Slot& slot = ours_.slots[slots_written_ % slot_count];
-    if (header_length + length <= slot_room) {
-        if (slots_written_ == slots_free_until_ && !has_room(0)) return SHUNT_BTL_AGAIN;
+    copy_short(slot.bytes, header, header_length);
+    copy_short(slot.bytes + header_length, payload, length);
+    return publish(slot, header_length, length);
+}
+
+[[gnu::noinline]] shunt_btl_result Endpoint::send_through_ring(const void* header, std::size_t header_length,
+                                                               const void* payload, std::size_t length) {
+    const Extent extent(bytes_written_, ring_size(), header_length, length);
+    const bool seems_full = slots_written_ == slots_free_until_ || extent.end > bytes_free_until_;
+    if (seems_full && !has_room(extent.end)) return SHUNT_BTL_AGAIN;
+    const std::uint64_t mask = ring_size() - 1;
+    // The slot comes last, since the reader keeps taking its line away.
+    Slot& slot = ours_.slots[slots_written_ % slot_count];
+    if (length != 0) std::memcpy(our_ring_ + (extent.payload & mask), payload, length);
+    if (header_length > slot_room)
+        std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
+    else
         copy_short(slot.bytes, header, header_length);
-        copy_short(slot.bytes + header_length, payload, length);
-    } else {
-        const Extent extent(bytes_written_, ring_size(), header_length, length);
-        const bool seems_full = slots_written_ == slots_free_until_ || extent.end > bytes_free_until_;
-        if (seems_full && !has_room(extent.end)) return SHUNT_BTL_AGAIN;
-        const std::uint64_t mask = ring_size() - 1;
-        // The slot comes last, since the reader keeps taking its line away.
-        if (length != 0) std::memcpy(our_ring_ + (extent.payload & mask), payload, length);
-        if (header_length > slot_room)
-            std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
-        else
-            copy_short(slot.bytes, header, header_length);
-        bytes_written_ = extent.end;
-    }
-    slot.lengths = static_cast<std::uint32_t>(length << 8 | header_length);
-    slot.stamp.store(++slots_written_, std::memory_order_release);
-    note_use();
-    knock_if_wished(wish_fragments);
-    return SHUNT_BTL_DONE;
+    bytes_written_ = extent.end;
+    return publish(slot, header_length, length);
 }
 
 int Endpoint::receive() {

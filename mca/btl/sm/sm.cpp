@@ -14,9 +14,12 @@
 namespace shunt::btl::sm {
 namespace {
 
-// The door costs a system call, so a spinning wait looks at it only every few tens of microseconds.
+// The door costs a system call, so a spinning wait looks at it only every few tens of microseconds. Where a wait yields
+// its core, the number of polls says little about time, and the clock decides.
 constexpr unsigned polls_between_doors = 8192;
-constexpr unsigned polls_between_doors_when_oversubscribed = 16;
+constexpr unsigned polls_between_clocks = 16;
+constexpr Nanos time_between_doors = 20 * microsecond;
+constexpr std::size_t cold_polls_when_oversubscribed = 2;
 constexpr Nanos cooling_interval = 5 * millisecond;
 constexpr Nanos liveness_interval = second;
 
@@ -71,7 +74,7 @@ Endpoint* Sm::dial(std::uint32_t, const shunt_btl_peer& peer, shunt_btl_lane* la
     endpoint.id = ++dials_;
     endpoint.unsent_segment = std::move(file);
     has_offers_ = true;
-    polls_until_door_ = 1;
+    look_at_door_next();
     return &endpoint;
 }
 
@@ -89,11 +92,21 @@ void Sm::remove(Endpoint& endpoint) {
 int Sm::poll() {
     int events = 0;
     for (Endpoint* endpoint : hot_) events += endpoint->poll();
-    if (hot_.size() != endpoints_.size()) events += poll_cold(oversubscribed ? endpoints_.size() : 1);
+    if (hot_.size() != endpoints_.size()) events += poll_cold(oversubscribed ? cold_polls_when_oversubscribed : 1);
     if (--polls_until_door_ == 0) [[unlikely]] {
-        events += attend_door();
+        events += attend_door_if_due();
     }
     return events;
+}
+
+int Sm::attend_door_if_due() {
+    if (!oversubscribed) return attend_door();
+    if (const Nanos now = monotonic_now(); now >= next_door_) {
+        next_door_ = now + time_between_doors;
+        return poll_cold(endpoints_.size()) + attend_door();
+    }
+    polls_until_door_ = polls_between_clocks;
+    return 0;
 }
 
 int Sm::poll_cold(std::size_t how_many) {
@@ -121,8 +134,8 @@ int Sm::attend_door() {
         }
     }
     if (events != 0) events += poll_cold(endpoints_.size());
-    polls_until_door_ = oversubscribed || has_offers_ ? polls_between_doors_when_oversubscribed : polls_between_doors;
-    if (endpoints_.empty()) polls_until_door_ = 1; // the host calls only when it has cause to
+    polls_until_door_ = oversubscribed || has_offers_ ? polls_between_clocks : polls_between_doors;
+    if (endpoints_.empty()) look_at_door_next(); // the host calls only when it has cause to
     return events;
 }
 
@@ -196,7 +209,7 @@ bool Sm::run_timers(Nanos now) {
 // A sender looks at our wishes without a fence, which would cost it more than the send. So one that is writing just
 // now may miss a new wish: the first sleep after making one is short, and by its end that fragment is there to see.
 int Sm::arm() {
-    polls_until_door_ = 1;
+    look_at_door_next();
     bool is_new_wish = false;
     for (const auto& endpoint : endpoints_) {
         if (endpoint->failed) continue;

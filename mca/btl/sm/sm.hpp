@@ -55,6 +55,9 @@ public:
 
 private:
     bool has_room(std::uint64_t ring_end);
+    shunt_btl_result send_through_ring(const void* header, std::size_t header_length, const void* payload,
+                                       std::size_t length);
+    shunt_btl_result publish(Slot& slot, std::size_t header_length, std::size_t length);
     int receive();
     int copy();
     void knock_if_wished(Wish wish) {
@@ -110,6 +113,11 @@ public:
 
 private:
     int poll_cold(std::size_t how_many);
+    void look_at_door_next() {
+        polls_until_door_ = 1;
+        next_door_ = 0;
+    }
+    int attend_door_if_due();
     int attend_door();
     void accept(const Note& offer, const Descriptor& file);
     int send_offers();
@@ -126,6 +134,7 @@ private:
     std::uint64_t dials_ = 0;
     bool has_offers_ = false;
     unsigned polls_until_door_ = 1;
+    Nanos next_door_ = 0; // if oversubscribed
     Nanos next_cooling_ = 0;
     Nanos next_liveness_check_ = 0;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -57,11 +58,13 @@ private:
     };
     static constexpr std::size_t first_size = 64;
 
+    // Each field turns a circle by an irrational fraction, so consecutive tags or sources spread evenly over it, and
+    // collide less than random places would.
     std::size_t home_of(const Envelope& key) const {
-        const std::uint64_t sender =
-            std::uint64_t{static_cast<std::uint32_t>(key.tag)} << 32 | static_cast<std::uint32_t>(key.source);
-        const std::uint64_t mixed = sender ^ (key.context * 0x9e3779b97f4a7c15);
-        return ((mixed ^ (mixed >> 32)) * 0xd6e8feb86659fd93 >> 32) & mask_;
+        const std::uint64_t turns = static_cast<std::uint32_t>(key.tag) * 0x9e3779b97f4a7c15 +
+                                    static_cast<std::uint32_t>(key.source) * 0x6a09e667f3bcc909 +
+                                    key.context * 0xbb67ae8584caa73b;
+        return turns >> shift_;
     }
 
     // Where the key is, or would go.
@@ -84,6 +87,7 @@ private:
     [[gnu::noinline]] void grow() {
         const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
         mask_ = slots_.size() - 1;
+        --shift_;
         for (const Slot& slot : old) {
             if (!slot.queue.empty()) slots_[place_of(slot.key)] = slot;
         }
@@ -91,6 +95,7 @@ private:
 
     std::vector<Slot> slots_ = std::vector<Slot>(first_size);
     std::size_t mask_ = first_size - 1;
+    int shift_ = std::countl_zero(std::uint64_t{first_size - 1});
     std::size_t used_ = 0;
 };
 

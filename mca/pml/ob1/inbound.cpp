@@ -64,6 +64,10 @@ bool Inbound::feed(std::span<const std::byte> bytes) {
     return !corrupt_; // a stream cannot be picked up again after nonsense
 }
 
+bool Inbound::begin_message(const void* header, const void* payload, std::size_t length) {
+    return begin_frame(load<Frame>(header)) && feed({static_cast<const std::byte*>(payload), length});
+}
+
 bool Inbound::begin_frame(const Frame& frame) {
     if (frame.kind == Kind::finish) return frame.length == 0 && peer_.server.finished(frame.context);
     if (frame.kind == Kind::throttle) {

@@ -19,7 +19,20 @@ std::uint64_t footprint(unsigned size_class) {
 
 } // namespace
 
+void PostedReceives::file() {
+    while (Request* request = unfiled_.pop_front()) table_.push(request->envelope, *request);
+}
+
+Request* PostedReceives::take_filed_match(Envelope envelope) {
+    if (!unfiled_.empty()) file();
+    if (wildcards_ != 0) return take_oldest_match(envelope);
+    Request* request = table_.pop(envelope);
+    if (request) request->posted = false;
+    return request;
+}
+
 void PostedReceives::remove(Request& request) {
+    file();
     request.posted = false;
     if (const unsigned shape = shape_of(request.envelope); shape != 0) count_wildcard(shape, -1);
     table_.remove(request.envelope, request);

@@ -44,31 +44,36 @@ constexpr Envelope in_shape(const Envelope& envelope, unsigned shape) {
 }
 
 // Receives are filed under their pattern. A message looks under each shape that is in use, and the oldest stamp wins.
+// Mostly all receives that wait have one pattern, so the latest run of like ones is filed only when that is needed.
 class PostedReceives {
 public:
     void add(Request& request) {
         request.stamp = next_stamp_++;
         request.posted = true;
         if (const unsigned shape = shape_of(request.envelope); shape != 0) count_wildcard(shape, +1);
-        table_.push(request.envelope, request);
+        if (!unfiled_.empty() && unfiled_.front()->envelope != request.envelope) file();
+        unfiled_.push_back(request);
     }
 
-    Request* take_match(const Envelope& envelope) {
-        if (wildcards_ != 0) return take_oldest_match(envelope);
-        Request* request = table_.pop(envelope);
-        if (request) request->posted = false;
-        return request;
+    Request* take_match(Envelope envelope) {
+        Request* request = unfiled_.front();
+        if (!request || !table_.empty() || request->envelope != envelope) return take_filed_match(envelope);
+        request->posted = false;
+        return unfiled_.pop_front();
     }
 
     void remove(Request& request);
-    bool empty() const { return table_.empty(); }
+    bool empty() const { return table_.empty() && unfiled_.empty(); }
 
     template <class Visit>
     void for_each(Visit visit) const {
         table_.for_each(visit);
+        for (Request& request : unfiled_) visit(request);
     }
 
 private:
+    void file();
+    Request* take_filed_match(Envelope envelope);
     Request* take_oldest_match(const Envelope& envelope);
     void count_wildcard(unsigned shape, int change) {
         in_shape_[shape] += change;
@@ -76,6 +81,7 @@ private:
     }
 
     EnvelopeTable<Request, &Request::link> table_;
+    IntrusiveList<Request, &Request::link> unfiled_; // newer than all in the table
     std::uint64_t next_stamp_ = 0;
     std::int64_t wildcards_ = 0;
     std::array<std::int64_t, shape_count> in_shape_{};

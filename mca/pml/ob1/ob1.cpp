@@ -36,7 +36,7 @@ Peer& Ob1::add_peer(int rank) {
     return *known_peers_.emplace_back(peers_[rank].get());
 }
 
-bool Ob1::try_send(int peer, const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) {
+bool Ob1::try_send(int peer, Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode) {
     Peer* known = peers_[peer].get();
     return known && known->out.try_send(envelope, data, bytes, mode);
 }

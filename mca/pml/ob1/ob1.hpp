@@ -17,7 +17,7 @@ class Ob1 final : public Pml, public Driver, bml::Client {
 public:
     Ob1(bml::Bml& bml, int job_size, const Settings& settings);
 
-    bool try_send(int peer, const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) override;
+    bool try_send(int peer, Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode) override;
     void start_send(Request& request, SendMode mode) override;
     void start_receive(Request& request) override;
     void cancel(Request& request) override;

@@ -13,7 +13,7 @@ constexpr std::uint64_t acks_per_ring = 4;
 
 } // namespace
 
-bool Outbound::try_retain(const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) {
+bool Outbound::try_retain(Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode) {
     if (throttled_ || !waiting_.empty() || !make_room(sizeof(Frame) + bytes)) return false;
     ring_.append(eager_frame(envelope, bytes));
     ring_.append(Buffer::contiguous(data, bytes));

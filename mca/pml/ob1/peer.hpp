@@ -27,7 +27,7 @@ class Outbound {
 public:
     Outbound(Common& common, Peer& peer) : common_(common), peer_(peer) {}
 
-    inline bool try_send(const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode);
+    inline bool try_send(Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode);
     void start(Request& request, SendMode mode);
     void queue(const Frame& frame);
 
@@ -49,7 +49,7 @@ public:
 private:
     enum class Emitted { yes, no_room };
 
-    bool try_retain(const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode);
+    bool try_retain(Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode);
     bool is_eager(const Request& request) const;
     bool make_room(std::uint64_t bytes);
     Emitted emit(Request& request);
@@ -108,6 +108,7 @@ public:
     void fail();
 
 private:
+    bool begin_message(const void* header, const void* payload, std::size_t length);
     bool begin_frame(const Frame& frame);
     bool end_frame();
     void hold(Message& message);
@@ -315,17 +316,17 @@ inline Frame eager_frame(const Envelope& envelope, std::uint64_t bytes) {
             .tag = envelope.tag};
 }
 
-inline bool Outbound::try_send(const Envelope& envelope, const void* data, std::uint64_t bytes, SendMode mode) {
+inline bool Outbound::try_send(Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode) {
     if (bytes >= eager_below_) return false;
     common_.bytes_until_poll -= static_cast<std::int64_t>(bytes) + Common::message_weight;
     if (common_.bytes_until_poll < 0) return false;
     if (bytes >= direct_below_) return retains_ && try_retain(envelope, data, bytes, mode);
-    const Frame frame = eager_frame(envelope, bytes);
+    const FrameWords frame = in_words(eager_frame(envelope, bytes));
     return lane_->send(&frame, sizeof frame, data, bytes) != SHUNT_BTL_AGAIN;
 }
 
 // A fragment that starts a message, on a lane that cannot fail. Mostly it is the whole message, and awaited.
-inline bool Inbound::eager(const void* header, const void* payload, std::size_t length) {
+[[gnu::always_inline]] inline bool Inbound::eager(const void* header, const void* payload, std::size_t length) {
     const auto frame = load<Frame>(header);
     if (mid_frame_ || corrupt_) return false;
     if (frame.length == length && frame.source != any_source && frame.tag != any_tag) {
@@ -337,7 +338,7 @@ inline bool Inbound::eager(const void* header, const void* payload, std::size_t 
             return true;
         }
     }
-    return begin_frame(frame) && feed({static_cast<const std::byte*>(payload), length});
+    return begin_message(header, payload, length);
 }
 
 } // namespace shunt::pml::ob1

@@ -1,6 +1,8 @@
 // What two PMLs say to each other. docs/failover.md explains the protocol.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -56,6 +58,18 @@ struct Frame {
     std::int32_t source = 0;
     std::int32_t tag = 0;
 };
+
+// A frame that is written a word at a time, which is how copy_short() reads it soonest.
+using FrameWords = std::array<std::uint64_t, sizeof(Frame) / 8>;
+
+inline FrameWords in_words(const Frame& frame) {
+    const auto word = [](std::uint64_t first, std::uint64_t then) {
+        return std::endian::native == std::endian::little ? first | then << 32 : first << 32 | then;
+    };
+    const std::array<std::uint8_t, 4> kind{static_cast<std::uint8_t>(frame.kind)};
+    return {word(std::bit_cast<std::uint32_t>(kind), frame.length), frame.context,
+            word(static_cast<std::uint32_t>(frame.source), static_cast<std::uint32_t>(frame.tag))};
+}
 
 struct Announcement {
     enum class Extra : std::uint64_t { nothing, key, message };
