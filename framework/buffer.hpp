@@ -32,7 +32,7 @@ struct Buffer {
         copy_bytes(packed, base + offset, length);
     }
 
-    void unpack(std::uint64_t offset, const void* packed, std::uint64_t length) const {
+    [[gnu::always_inline]] void unpack(std::uint64_t offset, const void* packed, std::uint64_t length) const {
         if (length == 0) return;
         if (layout) return unpack_layout(*layout, base, offset, packed, length);
         copy_bytes(base + offset, packed, length);

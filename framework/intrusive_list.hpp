@@ -51,7 +51,9 @@ public:
 
     T* pop_front() {
         T* item = first_;
-        if (item) remove(*item);
+        if (!item) return nullptr;
+        first_ = (item->*link).next;
+        (first_ ? (first_->*link).previous : last_) = nullptr;
         return item;
     }
 

@@ -11,6 +11,14 @@
 
 namespace shunt {
 
+// Lets AddressSanitizer see a use of memory that waits in a pool.
+template <class T>
+void mark_usable([[maybe_unused]] T& memory, [[maybe_unused]] bool usable) {
+#ifdef __SANITIZE_ADDRESS__
+    (usable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(&memory, sizeof memory);
+#endif
+}
+
 // Recycles objects of one type, so that the fast path allocates only while the pool is still growing.
 // Objects still in use when the pool goes lose their memory without being destroyed.
 template <class T>
@@ -23,7 +31,7 @@ public:
         }
         Slot* slot = std::exchange(free_, free_->next);
         ++in_use_;
-        mark_usable(*slot, true);
+        mark_usable(slot->storage, true);
         if constexpr (sizeof...(Arguments) == 0)
             return new (slot->storage) T;
         else
@@ -45,15 +53,8 @@ private:
     };
     static constexpr std::size_t slots_per_block = 32;
 
-    // Lets AddressSanitizer see a use after destroy().
-    static void mark_usable([[maybe_unused]] Slot& slot, [[maybe_unused]] bool usable) {
-#ifdef __SANITIZE_ADDRESS__
-        (usable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(slot.storage, sizeof(T));
-#endif
-    }
-
     void recycle(Slot& slot) {
-        mark_usable(slot, false);
+        mark_usable(slot.storage, false);
         slot.next = std::exchange(free_, &slot);
     }
 

@@ -53,11 +53,12 @@ libmpi_abi_la_SOURCES = \
 	mpi/partitioned.cpp mpi/partitioned.hpp \
 	mpi/point_to_point.cpp mpi/point_to_point.hpp \
 	mpi/process.cpp mpi/process.hpp \
-	mpi/request.hpp \
+	mpi/request.hpp mpi/route.hpp \
 	mpi/session.cpp mpi/session.hpp \
 	mpi/status.hpp \
 	mpi/tools.cpp mpi/tools.hpp \
-	mpi/topology.cpp mpi/topology.hpp
+	mpi/topology.cpp mpi/topology.hpp \
+	mpi/transfer.cpp mpi/transfer.hpp
 
 # Datatypes and files.
 libmpi_abi_la_SOURCES += \

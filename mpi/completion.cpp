@@ -6,6 +6,7 @@
 
 #include "framework/diagnostics.hpp"
 #include "framework/text.hpp"
+#include "mpi/transfer.hpp"
 #include "runtime/engine.hpp"
 
 namespace shunt::mpi {
@@ -98,6 +99,7 @@ public:
         }
     }
 
+    bool any() const { return first_.has_value(); }
     bool any_lost() const { return any_lost_; }
 
     void raise() const {
@@ -119,6 +121,21 @@ private:
     std::optional<FailureAt> first_;
     bool any_lost_ = false;
 };
+
+[[gnu::always_inline]] inline bool retire_if_succeeded(MPI_Request& handle, MPI_Status* status) {
+    if (handle == finished_request())
+        fill_status(status);
+    else if (PooledTransfer* transfer = PooledTransfer::find(handle); !transfer || !transfer->retire_if_succeeded(status))
+        return false;
+    handle = MPI_REQUEST_NULL;
+    return true;
+}
+
+// Retires plain sends and receives from `first` on. Returns the index of the first request that needs more than that.
+[[gnu::noinline]] std::size_t retire_successes(Requests requests, std::size_t first, MPI_Status* statuses) {
+    while (first < requests.size() && retire_if_succeeded(requests[first], status_at(statuses, first))) ++first;
+    return first;
+}
 
 // Waits for one of several. Returns false if another has lost its peer, for then this one may never be done either.
 bool wait_unless_another_is_lost(Request& awaited, Requests others) {
@@ -198,6 +215,8 @@ void start_all(Requests requests) {
 }
 
 void wait_one(MPI_Request& handle, MPI_Status* status) {
+    engine.flush_if_wanted();
+    if (retire_if_succeeded(handle, status)) return;
     const Ref<Request> request = active_request(handle);
     if (!request) return fill_empty_status(status);
     engine.wait_until([&] { return request->done(); });
@@ -205,19 +224,14 @@ void wait_one(MPI_Request& handle, MPI_Status* status) {
 }
 
 void wait_all(Requests requests, MPI_Status* statuses) {
-    engine.wait_until([] { return true; }); // sends that were held for a batch go out now
+    engine.flush_if_wanted();
     Errors errors(statuses);
     for (std::size_t i = 0; i < requests.size(); ++i) {
+        if (!errors.any()) i = retire_successes(requests, i, statuses);
+        if (i == requests.size()) break;
         MPI_Request& handle = requests[i];
-        if (handle == finished_request()) {
-            handle = MPI_REQUEST_NULL;
-            fill_status(status_at(statuses, i));
-            errors.note(i, MPI_SUCCESS);
-        } else if (Request* request = active_request(handle); !request) {
+        if (Request* request = active_request(handle); !request) {
             fill_empty_status(status_at(statuses, i));
-        } else if (request->retire_if_succeeded(status_at(statuses, i))) {
-            handle = MPI_REQUEST_NULL;
-            errors.note(i, MPI_SUCCESS);
         } else if (!request->done() &&
                    (errors.any_lost() || !wait_unless_another_is_lost(*request, requests.subspan(i + 1)))) {
             conclude_what_is_done(Completion::wait, requests, i, statuses, errors);

@@ -100,8 +100,12 @@ public:
 
     void remove(std::uint32_t number) {
         Slot& freed = slot(number);
-        freed.number = number < last_generation ? number + generation : (number & index_mask) + generation;
+        freed.number = successor_of(number);
         freed.next_free = std::exchange(first_free_, number & index_mask);
+    }
+
+    static std::uint32_t successor_of(std::uint32_t number) {
+        return (number < last_generation ? number : number & index_mask) + generation;
     }
 
 private:
@@ -163,6 +167,22 @@ protected:
         return number_;
     }
 
+    // For an object whose destroy() keeps it. It takes a slot once, and begins each life with the slot's next handle.
+    void reserve_number() { number_ = handle_table.add(*this); }
+    void revive(Kind kind) {
+        const std::uint32_t renewed = number_ = HandleTable::successor_of(number_);
+        references_ = user_references_ = 1;
+        HandleTable::Slot& slot = handle_table.slot(renewed);
+        slot.number = renewed;
+        slot.kind = kind;
+    }
+    // Takes the user's handle back if nothing else refers to the object. The caller then destroys it.
+    bool drop_sole_handle() {
+        if (references_ != 1) return false;
+        handle_table.slot(number_).kind = Kind::none;
+        return true;
+    }
+
     void predefine_number(std::uint32_t number, Kind kind);
     std::uint32_t number() const { return number_; }
 
@@ -222,6 +242,12 @@ public:
     }
     ~Ref() {
         if (object_) object_->release();
+    }
+
+    // For one that is null, at less cost than assigning.
+    void hold(T& object) {
+        object.retain();
+        object_ = &object;
     }
 
     explicit operator bool() const { return object_ != nullptr; }

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "framework/pool.hpp"
 #include "mpi/buffered.hpp"
 #include "runtime/engine.hpp"
 
@@ -10,141 +9,12 @@ namespace shunt::mpi {
 
 namespace {
 
-// Never destroyed, because the helper thread may still be at work while the process exits.
-template <class T>
-union Immortal {
-    constexpr Immortal() : value() {}
-    ~Immortal() {} // NOLINT(modernize-use-equals-default)
-    T value;
-};
-
-void complete_with_nobody(pml::Request& request) {
-    request.envelope = {0, MPI_PROC_NULL, MPI_ANY_TAG};
-    request.complete = true;
-    request.status = Status::ok;
-    request.message_bytes = 0;
-}
-
-void post_send(pml::Request& request, const Buffer& data, const Route& to, pml::SendMode mode) {
-    if (to.nowhere()) return complete_with_nobody(request);
-    request.envelope = to.outgoing();
-    request.buffer = data;
-    request.peer = to.peer;
-    process.pml->start_send(request, mode);
-}
-
-[[gnu::always_inline]] inline void post_receive(pml::Request& request, const Buffer& room, const Route& from) {
-    if (from.nowhere()) [[unlikely]] {
-        return complete_with_nobody(request);
-    }
-    request.envelope = from.incoming();
-    request.buffer = room;
-    request.peer = from.peer;
-    process.pml->start_receive(request);
-}
-
-void conclude_send(const pml::Request& request) {
-    if (request.status != Status::ok) [[unlikely]] {
-        fail_with_status(request.status, request.peer);
-    }
-}
-
-[[gnu::cold]] void conclude_unusual_receive(const pml::Request& request, const Communicator& comm, MPI_Status* status) {
-    if (request.status == Status::cancelled) {
-        fill_status(status);
-        if (status) set_status_cancelled(*status, true);
-        return;
-    }
-    const bool truncated = request.status == Status::truncated;
-    fill_status(status, truncated ? request.buffer.bytes : 0, request.envelope.source, request.envelope.tag);
-    if (!truncated) fail_with_status(request.status, request.peer);
-    fail(MPI_ERR_TRUNCATE,
-         "a message of %llu bytes from rank %d with tag %d on %s does not fit the buffer of %llu bytes",
-         static_cast<unsigned long long>(request.message_bytes), request.envelope.source, request.envelope.tag,
-         comm.description().c_str(), static_cast<unsigned long long>(request.buffer.bytes));
-}
-
-[[gnu::always_inline]] inline void conclude_receive(const pml::Request& request, const Communicator& comm,
-                                                    MPI_Status* status) {
-    if (request.status != Status::ok) [[unlikely]] {
-        return conclude_unusual_receive(request, comm, status);
-    }
-    fill_status(status, request.message_bytes, request.envelope.source, request.envelope.tag);
-}
-
-bool is_loss(const pml::Request& request) {
-    return request.complete && request.status == Status::unreachable;
-}
-
-Ref<const Datatype> keep_layout(const Data& data) {
-    return data.buffer.layout ? &data.type : nullptr;
-}
-
-// One send or receive.
-class SingleTransfer : public Request {
-public:
-    SingleTransfer(Communicator& comm, const Data& data, bool receives, Lifetime lifetime)
-        : Request(&comm, lifetime), type_(keep_layout(data)), receives_(receives) {}
-
-    bool done() final { return transfer.complete; }
-    bool lost() const final { return is_loss(transfer); }
-
-    void outcome(MPI_Status* status) final {
-        if (receives_) return conclude_receive(transfer, *static_cast<Communicator*>(source()), status);
-        fill_status(status);
-        conclude_send(transfer);
-    }
-
-    void cancel() final {
-        if (receives_ && !transfer.complete) process.pml->cancel(transfer);
-    }
-
-    pml::Request transfer;
-
-private:
-    Ref<const Datatype> type_;
-    bool receives_;
-};
-
-class PooledTransfer final : public SingleTransfer {
-public:
-    using SingleTransfer::SingleTransfer;
-    ~PooledTransfer() override = default;
-
-    // The handle comes first, so that nothing can fail once the transfer is under way.
-    static PooledTransfer& create(Communicator& comm, const Data& data, bool receives);
-
-    [[gnu::flatten]] bool retire_if_succeeded(MPI_Status* status) override {
-        if (!transfer.complete || transfer.status != Status::ok) return false;
-        outcome(status);
-        drop_handle();
-        return true;
-    }
-
-private:
-    void destroy() override;
-};
-
-constinit Immortal<Pool<PooledTransfer>> pool;
-
-[[gnu::always_inline]] inline PooledTransfer& PooledTransfer::create(Communicator& comm, const Data& data,
-                                                                     bool receives) {
-    PooledTransfer& request = *pool.value.create(comm, data, receives, Lifetime::once);
-    request.give_handle();
-    return request;
-}
-
-void PooledTransfer::destroy() {
-    pool.value.destroy(this);
-}
-
 class PersistentTransfer final : public SingleTransfer {
 public:
     PersistentTransfer(Transfer kind, const Data& data, const Route& route)
-        : SingleTransfer(route.comm, data, kind == Transfer::receive, Lifetime::persistent),
-          kind_(kind),
-          buffer_(data.buffer),
-          route_(route) {}
+        : SingleTransfer(Lifetime::persistent), kind_(kind), buffer_(data.buffer), route_(route) {
+        bind(route.comm, data, kind == Transfer::receive);
+    }
 
     void start() override {
         switch (kind_) {
@@ -275,12 +145,6 @@ void receive(const Buffer& room, const Route& from, MPI_Status* status) {
     post_receive(request, room, from);
     engine.wait_until([&] { return request.complete; });
     conclude_receive(request, from.comm, status);
-}
-
-MPI_Request start_receive(const Data& room, const Route& from) {
-    PooledTransfer& request = PooledTransfer::create(from.comm, room, true);
-    post_receive(request.transfer, room.buffer, from);
-    return request.handle();
 }
 
 void exchange(const Buffer& data, const Route& to, const Buffer& room, const Route& from, MPI_Status* status) {

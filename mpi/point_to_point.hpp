@@ -1,41 +1,9 @@
 // Sends, receives and probes. The shortest paths are inline, so that they become part of their entry points.
 #pragma once
 
-#include "mpi/communicator.hpp"
-#include "mpi/datatype.hpp"
-#include "mpi/process.hpp"
-#include "mpi/request.hpp"
+#include "mpi/transfer.hpp"
 
 namespace shunt::mpi {
-
-// The other end of a message.
-struct Route {
-    Communicator& comm;
-    int rank; // or MPI_PROC_NULL, or for a receive MPI_ANY_SOURCE
-    int peer; // in the job, or one of those two
-    int tag;
-
-    bool nowhere() const { return peer == MPI_PROC_NULL; }
-    pml::Envelope outgoing() const { return {comm.context(), comm.rank(), tag}; }
-    pml::Envelope incoming() const { return {comm.context(), rank, tag}; }
-};
-
-static_assert(MPI_ANY_SOURCE == pml::any_source && MPI_ANY_TAG == pml::any_tag);
-
-[[noreturn, gnu::cold]] void fail_for_rank(const Communicator& comm, int rank);
-[[noreturn, gnu::cold]] void fail_for_tag(int tag);
-
-[[gnu::always_inline]] inline Route checked_route(Communicator& comm, int rank, int tag, bool wildcards) {
-    if (tag < 0 && !(wildcards && tag == MPI_ANY_TAG)) [[unlikely]] {
-        fail_for_tag(tag);
-    }
-    const Group& peers = comm.peers();
-    if (static_cast<unsigned>(rank) < static_cast<unsigned>(peers.size())) [[likely]] {
-        return {comm, rank, peers.job_rank(rank), tag};
-    }
-    if (rank != MPI_PROC_NULL && !(wildcards && rank == MPI_ANY_SOURCE)) fail_for_rank(comm, rank);
-    return {comm, rank, rank, tag};
-}
 
 // True if the message has gone, or had nowhere to go.
 [[gnu::always_inline]] inline bool send_at_once(const Buffer& data, const Route& to, pml::SendMode mode) {
@@ -56,7 +24,12 @@ MPI_Request start_send(const Data& data, const Route& to, pml::SendMode mode);
 }
 
 void receive(const Buffer& room, const Route& from, MPI_Status* status);
-MPI_Request start_receive(const Data& room, const Route& from);
+
+[[gnu::always_inline]] inline MPI_Request start_receive(const Data& room, const Route& from) {
+    PooledTransfer& request = PooledTransfer::create(from.comm, room, true);
+    post_receive(request.transfer, room.buffer, from);
+    return request.handle();
+}
 
 void exchange(const Buffer& data, const Route& to, const Buffer& room, const Route& from, MPI_Status* status);
 void exchange_in_place(const Buffer& data, const Route& to, const Route& from, MPI_Status* status);

@@ -11,9 +11,10 @@ namespace shunt::mpi {
 // waited for it or freed it, so it should hold a Ref to whatever its operation uses.
 class Request : public Handled<Request, MPI_Request> {
 public:
-    enum class Lifetime : bool {
+    enum class Lifetime : std::uint8_t {
         once,       // under way from its creation
         persistent, // inactive until start()
+        pooled,     // like `once`, and a PooledTransfer
     };
 
     // Whether an active request's operation is over. Polled, so cheap; it neither waits nor throws.
@@ -22,10 +23,6 @@ public:
     // Called once done, perhaps more than once. Fills in the status, which may be null, and throws if the operation
     // failed.
     virtual void outcome(MPI_Status* status) { fill_status(status); }
-
-    // A short cut for the commonest requests: if it has succeeded, does all of outcome() and dispose(), drops the
-    // user's handle and returns true.
-    virtual bool retire_if_succeeded(MPI_Status* /*status*/) { return false; }
 
     // Whether it has failed because a peer is lost. MPI_Waitall then stops waiting for the others.
     virtual bool lost() const { return false; }
@@ -42,6 +39,7 @@ public:
     virtual void dispose() {}
 
     bool persistent() const { return lifetime_ == Lifetime::persistent; }
+    bool pooled() const { return lifetime_ == Lifetime::pooled; }
     // Whose error handler hears of a failure. If null, MPI_COMM_SELF's does.
     ErrorSource* source() const { return source_.get(); }
 
@@ -49,9 +47,11 @@ public:
 
 protected:
     explicit Request(ErrorSource* source, Lifetime lifetime = Lifetime::once)
-        : active(lifetime == Lifetime::once), lifetime_(lifetime), source_(source) {}
+        : active(lifetime != Lifetime::persistent), lifetime_(lifetime), source_(source) {}
 
 private:
+    friend class SingleTransfer;
+
     Lifetime lifetime_;
     Ref<ErrorSource> source_;
 };

@@ -59,10 +59,15 @@ public:
     void start(Driver& driver, const Settings& settings);
     void stop();
 
+    // Sends what the driver is holding back for a batch.
+    void flush_if_wanted() {
+        if (flush_wanted()) flush();
+    }
+
     // One round, without blocking. Returns 0 if nothing happened.
     int progress() {
         note_activity();
-        if (flush_wanted()) flush();
+        flush_if_wanted();
         int events = driver_->progress();
         if (--rounds_until_clock_ == 0) [[unlikely]] {
             look_at_clock();
@@ -79,7 +84,7 @@ public:
     // the lock in between. Sends held for a batch go out even if there is nothing to wait for.
     template <class Done>
     void wait_until(Done done) {
-        if (flush_wanted()) flush();
+        flush_if_wanted();
         Patience patience;
         while (!done()) {
             if (progress() != 0)

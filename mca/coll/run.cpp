@@ -56,10 +56,9 @@ void Run::transfer_completed(pml::Request& request) {
     if (--run.callbacks_due_ == 0 && run.waiter_) engine.schedule(*run.task_);
 }
 
-// Even with nothing to wait for, wait_until() sends what the PML is holding back for a batch.
 bool Run::try_finish_transfers() {
     if (task_) {
-        engine.wait_until([] { return true; });
+        engine.flush_if_wanted();
         return callbacks_due_ == 0;
     }
     const Transfer* next = transfers_.front();

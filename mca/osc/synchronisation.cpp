@@ -72,7 +72,7 @@ void Window::post(std::span<const int> origins, bool unchecked) {
         endings_[i].peer = team_.ranks[rank];
         pml_.start_receive(endings_[i]);
     }
-    engine.wait_until([] { return true; }); // sends what is held for a batch
+    engine.flush_if_wanted();
 }
 
 void Window::start(std::span<const int> targets, bool unchecked) {

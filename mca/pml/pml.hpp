@@ -42,13 +42,13 @@ struct Request {
     // The PML sets these.
     bool complete;
     Status status;
+    bool synchronous; // its own
+    bool posted; // likewise
     std::uint64_t message_bytes; // as sent; more than buffer.bytes if truncated
 
     // The PML's own.
     ListLink<Request> link;
     std::uint64_t stamp;
-    bool synchronous;
-    bool posted;
 };
 
 enum class SendMode : std::uint8_t {

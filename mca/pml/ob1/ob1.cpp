@@ -14,8 +14,8 @@ LaneWork& work_of(const bml::Lane& lane) {
 
 void reset(Request& request) {
     request.complete = false;
-    request.posted = false;
     request.status = Status::ok;
+    request.synchronous = request.posted = false;
     request.message_bytes = 0;
 }
 
@@ -115,7 +115,7 @@ bool Ob1::received(bml::Lane& lane, const void* header, std::size_t header_lengt
                    std::size_t length) {
     LaneWork& work = work_of(lane);
     if (load<Kind>(header) == Kind::eager && header_length == sizeof(Frame) && lane.cannot_fail) {
-        return work.peer.in.eager(header, payload, length);
+        return work.peer.in.eager(common_, header, payload, length);
     }
     return received_other(work, header, header_length, payload, length);
 }

@@ -94,7 +94,8 @@ public:
     // Each returns false for what no correct peer sends.
     bool slice(const SliceHeader& header, std::span<const std::byte> bytes);
     bool feed(std::span<const std::byte> bytes);
-    inline bool eager(const void* header, const void* payload, std::size_t length);
+    // `common` is this one's own, which the caller has nearer to hand.
+    inline bool eager(Common& common, const void* header, const void* payload, std::size_t length);
 
     // For a slice that is about to go the other way.
     std::uint64_t received() const { return received_; }
@@ -326,15 +327,15 @@ inline bool Outbound::try_send(Envelope envelope, const void* data, std::uint64_
 }
 
 // A fragment that starts a message, on a lane that cannot fail. Mostly it is the whole message, and awaited.
-[[gnu::always_inline]] inline bool Inbound::eager(const void* header, const void* payload, std::size_t length) {
+[[gnu::always_inline]] inline bool Inbound::eager(Common& common, const void* header, const void* payload, std::size_t length) {
     const auto frame = load<Frame>(header);
     if (mid_frame_ || corrupt_) return false;
     if (frame.length == length && frame.source != any_source && frame.tag != any_tag) {
         const Envelope envelope{frame.context, frame.source, frame.tag};
-        if (Request* request = common_.posted.take_match(envelope)) {
+        if (Request* request = common.posted.take_match(envelope)) {
             Common::match(*request, peer_.rank, envelope, length);
             request->buffer.unpack(0, payload, std::min<std::uint64_t>(length, request->buffer.bytes));
-            common_.complete_receive(*request);
+            common.complete_receive(*request);
             return true;
         }
     }
