@@ -11,6 +11,15 @@ namespace {
 constexpr std::size_t slot_room = sizeof(Slot::bytes);
 // Then the host gets a turn: it may have been waiting for just the first.
 constexpr int most_fragments_per_poll = 32;
+constexpr std::uint32_t slots_fetched_ahead = 8;
+
+void fetch_for_writing(const Slot& slot) {
+#ifdef __x86_64__
+    asm("prefetchw %0" : : "m"(slot)); // a portable build makes the builtin fetch for reading
+#else
+    __builtin_prefetch(&slot, 1);
+#endif
+}
 
 // The place in the ring of what does not fit a slot: the payload, after the header if that is too long as well.
 struct Extent {
@@ -60,6 +69,10 @@ inline void Endpoint::note_use() {
 inline shunt_btl_result Endpoint::publish(Slot& slot, std::size_t header_length, std::size_t length) {
     slot.lengths = static_cast<std::uint32_t>(length << 8 | header_length);
     slot.stamp.store(++slots_written_, std::memory_order_release);
+    // Stores take effect in order, so in a burst each would wait alone for its line to come from the reader's cache.
+    // In a dialogue this would only take away a line that the reader is about to poll.
+    if (slots_written_ - written_when_last_read_ > 1 && slots_free_until_ - slots_written_ > slots_fetched_ahead)
+        fetch_for_writing(ours_.slots[(slots_written_ + slots_fetched_ahead) % slot_count]);
     note_use();
     knock_if_wished(wish_fragments);
     return SHUNT_BTL_DONE;
@@ -122,6 +135,7 @@ int Endpoint::receive() {
         ++slots_read_;
     } while (++fragments < most_fragments_per_poll && has_fragment());
     ours_.slots_read.store(slots_read_, std::memory_order_release);
+    written_when_last_read_ = slots_written_;
     note_use();
     knock_if_wished(wish_room);
     return fragments;

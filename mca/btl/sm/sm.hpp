@@ -78,6 +78,7 @@ private:
     std::uint32_t slots_written_ = 0;
     std::uint32_t slots_free_until_ =
         slot_count; // as last read: the peer's counters are fetched only when these run out
+    std::uint32_t written_when_last_read_ = 0;
     std::uint64_t bytes_written_ = 0;
     std::uint64_t bytes_free_until_;
     std::uint32_t slots_read_ = 0;
