@@ -25,7 +25,7 @@ constexpr Nanos time_before_sleep_when_oversubscribed = millisecond;
 constexpr Nanos spin_time_before_costly_sleep = 30 * microsecond;
 constexpr Nanos yield_too_short_for_a_switch = microsecond;
 constexpr Nanos yield_that_let_another_run = 10 * microsecond;
-constexpr Nanos yield_that_lost_a_slice = 600 * microsecond;
+constexpr Nanos yield_that_lost_a_slice = 1200 * microsecond;
 constexpr Nanos memory_of_company = 50 * millisecond;
 // Another thread may finish our request while we sleep, and does not know to wake us.
 constexpr Nanos longest_sleep_among_threads = millisecond;
@@ -49,6 +49,7 @@ struct Engine::Running {
     std::vector<pollfd> descriptors;
     Helper helper;
     bool last_yield_switched = true;
+    Nanos usual_yield = 0;
     Nanos shares_core_until = 0;
     Nanos yield_is_costly_until = 0;
 
@@ -172,7 +173,9 @@ void Engine::Running::yield(Nanos now) {
     const Nanos after = monotonic_now();
     last_yield_switched = after - now > yield_too_short_for_a_switch;
     if (after - now > yield_that_let_another_run) shares_core_until = after + memory_of_company;
-    if (after - now > yield_that_lost_a_slice) yield_is_costly_until = after + memory_of_company;
+    // An average, since a few slow yields are no reason: sleeping and waking slow all the core's other waiters too.
+    usual_yield += (std::min(after - now, 4 * yield_that_lost_a_slice) - usual_yield) / 8;
+    if (usual_yield > yield_that_lost_a_slice) yield_is_costly_until = after + memory_of_company;
 }
 
 void Engine::let_other_threads_in() {
