@@ -10,14 +10,14 @@
 namespace shunt::coll {
 
 // Sources are ranks in the job, so that one context serves every circle and both groups of a team.
-void Run::send(int peer, const Buffer& data) {
+void Run::send(int peer, const Buffer& data, pml::SendMode mode) {
     if (data.bytes == 0 || abandoned_) return;
     const Buffer sent = failed() ? Buffer{} : data;
     const int self = team_.ranks[team_.rank];
     if (!sent.layout &&
-        pml_.try_send(peer, {team_.context, self, tag_}, sent.base, sent.bytes, pml::SendMode::blocking))
+        pml_.try_send(peer, {team_.context, self, tag_}, sent.base, sent.bytes, mode))
         return;
-    pml_.start_send(add_transfer(peer, self, sent, false), pml::SendMode::blocking);
+    pml_.start_send(add_transfer(peer, self, sent, false), mode);
 }
 
 void Run::receive(int peer, const Buffer& room) {

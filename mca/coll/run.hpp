@@ -35,8 +35,13 @@ public:
     const Circle everyone; // of the local group
 
     // Peers are ranks in the job. Messages between two of them match in order.
-    void send(int peer, const Buffer& data);
+    void send(int peer, const Buffer& data) { send(peer, data, pml::SendMode::blocking); }
     void receive(int peer, const Buffer& room);
+    // A send and a receive of about the same size.
+    void exchange(int to, const Buffer& data, int from, const Buffer& room) {
+        send(to, data, task_ ? pml::SendMode::blocking : pml::SendMode::exchanging);
+        receive(from, room);
+    }
     // The message that a rank would send itself.
     void copy(const Buffer& room, const Buffer& data);
 
@@ -70,6 +75,7 @@ public:
     };
 
 private:
+    void send(int peer, const Buffer& data, pml::SendMode mode);
     pml::Request& add_transfer(int peer, int source, const Buffer& buffer, bool receiving);
     bool try_finish_transfers();
     void collect_transfers();

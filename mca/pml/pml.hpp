@@ -27,6 +27,13 @@ struct Envelope {
     bool operator==(const Envelope&) const = default;
 };
 
+enum class SendMode : std::uint8_t {
+    blocking,    // the caller may now leave to compute, so only a long burst is batched
+    nonblocking, // a wait will follow, so all but the first of a burst are batched
+    synchronous, // completes only once matched
+    exchanging,  // as blocking, but the caller receives about as much while it waits, and so has no time to spare
+};
+
 // A send or a receive. The caller owns it, and keeps it, its memory and its layout in place until it is complete.
 // It may then be started again.
 struct Request {
@@ -42,19 +49,13 @@ struct Request {
     // The PML sets these.
     bool complete;
     Status status;
-    bool synchronous; // its own
-    bool posted; // likewise
+    SendMode mode;               // its own
+    bool posted;                 // likewise
     std::uint64_t message_bytes; // as sent; more than buffer.bytes if truncated
 
     // The PML's own.
     ListLink<Request> link;
     std::uint64_t stamp;
-};
-
-enum class SendMode : std::uint8_t {
-    blocking,    // the caller may now leave to compute, so only a long burst is batched
-    nonblocking, // a wait will follow, so all but the first of a burst are batched
-    synchronous, // completes only once matched
 };
 
 struct Message; // one that has arrived and is not yet received

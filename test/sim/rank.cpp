@@ -24,6 +24,7 @@ Launch::Launch(Dice& dice, int ranks)
           .retention_budget = dice.one_in(4) ? 0U : 1U << 20,
           .unexpected_budget = dice.one_in(3) ? dice.below(3000) : 1U << 20,
           .batch_size = dice.below(3) * 1500,
+          .exchange_limit = 1 << 20,
           .min_range = 256U << dice.below(3),
           .max_range = 4096,
           .now = World::clock} {

@@ -57,7 +57,7 @@ void Workload::add_message(int from, int to) {
     const std::size_t bytes = dice.one_in(3) ? dice.below(longest_message) : dice.one_in(8) ? 0 : dice.below(700);
     by_rank_[from].push_back(
         &operations_.emplace_back(Operation{true, from, to, envelope, bytes, dice.below(3 * longest_message),
-                                            static_cast<pml::SendMode>(dice.below(3)), dice.one_in(4)}));
+                                            static_cast<pml::SendMode>(dice.below(4)), dice.one_in(4)}));
 
     const pml::Envelope pattern{context, context >= any_source ? pml::any_source : from,
                                 context == any_tag || context == any_both ? pml::any_tag : envelope.tag};

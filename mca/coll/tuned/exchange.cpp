@@ -12,8 +12,7 @@ Step alltoall_directly(Run& run, const Alltoall& call) {
         const int end = std::min(first + window, circle.size);
         for (int step = std::max(first, 1); step < end; ++step) {
             const int to = circle.after(step), from = circle.after(-step);
-            run.send(circle.peer(to), call.outgoing[to]);
-            run.receive(circle.peer(from), call.incoming[from]);
+            run.exchange(circle.peer(to), call.outgoing[to], circle.peer(from), call.incoming[from]);
         }
         if (first == 0) run.copy(call.incoming[circle.rank], call.outgoing[circle.rank]);
         co_await run.transfers();
@@ -30,8 +29,7 @@ Step alltoall_by_swaps(Run& run, const Alltoall& call) {
         const Buffer block = call.incoming[partner];
         const Buffer saved{scratch.reserve(block.bytes), block.bytes};
         run.copy(saved, block);
-        run.send(circle.peer(partner), saved);
-        run.receive(circle.peer(partner), block);
+        run.exchange(circle.peer(partner), saved, circle.peer(partner), block);
         co_await run.transfers();
     }
 }

@@ -181,8 +181,8 @@ Step allgather_by_ring(Run& run, const Allgather& call) {
     const Buffer own = call.all[run.everyone.rank];
     for (int step = 0; step < ring.size - 1; ++step) {
         const bool from_input = step == 0 && !call.in_place;
-        run.send(ring.peer(ring.after(1)), from_input ? call.mine : call.all[ring.member(ring.after(-step))]);
-        run.receive(ring.peer(ring.after(-1)), call.all[ring.member(ring.after(-step - 1))]);
+        run.exchange(ring.peer(ring.after(1)), from_input ? call.mine : call.all[ring.member(ring.after(-step))],
+                     ring.peer(ring.after(-1)), call.all[ring.member(ring.after(-step - 1))]);
         if (from_input) run.copy(own, call.mine);
         co_await run.transfers();
     }

@@ -93,9 +93,7 @@ Step double_up(Run& run, const Circle& circle, Core core, const Operands& operan
     Accumulator sum(run, operands);
     for (int bit = 1; bit < core.size; bit *= 2) {
         const int partner = core.rank_at(core.index_of(circle.rank) ^ bit), peer = circle.peer(partner);
-        const Buffer inbox = sum.inbox(side_of(partner, circle.rank));
-        run.send(peer, sum.value());
-        run.receive(peer, inbox);
+        run.exchange(peer, sum.value(), peer, sum.inbox(side_of(partner, circle.rank)));
         co_await run.transfers();
         sum.absorb();
     }
@@ -149,14 +147,13 @@ Step reduce_by_halving(Run& run, const Circle& circle, const Operands& operands,
     Accumulator sum(run, operands);
     if (core.paired(circle.rank)) co_await absorb_from(run, circle, sum, circle.rank ^ 1);
     for (int bit = 1; bit < core.size; bit *= 2) {
-        const int partner = core.rank_at(index ^ bit);
+        const int partner = core.rank_at(index ^ bit), peer = circle.peer(partner);
         const Range range = range_before(operands.count, index, bit);
         const Range kept = half_of(range, index, bit, true), given = half_of(range, index, bit, false);
         sum.select(given.first, given.count);
         const Buffer outgoing = sum.value();
         sum.select(kept.first, kept.count);
-        run.receive(circle.peer(partner), sum.inbox(side_of(partner, circle.rank)));
-        run.send(circle.peer(partner), outgoing);
+        run.exchange(peer, outgoing, peer, sum.inbox(side_of(partner, circle.rank)));
         co_await run.transfers();
         sum.absorb();
     }
@@ -164,9 +161,14 @@ Step reduce_by_halving(Run& run, const Circle& circle, const Operands& operands,
         const int peer = circle.peer(core.rank_at(index ^ bit));
         const Range range = range_before(operands.count, index, bit);
         const bool last = root != everybody && ((index ^ core.index_of(root)) & bit) != 0;
-        if (!last) run.receive(peer, part_of(operands, operands.output, half_of(range, index, bit, false)));
-        if (last || root == everybody)
-            run.send(peer, part_of(operands, operands.output, half_of(range, index, bit, true)));
+        const Buffer own = part_of(operands, operands.output, half_of(range, index, bit, true));
+        const Buffer other = part_of(operands, operands.output, half_of(range, index, bit, false));
+        if (root == everybody)
+            run.exchange(peer, own, peer, other);
+        else if (last)
+            run.send(peer, own);
+        else
+            run.receive(peer, other);
         co_await run.transfers();
         if (last) co_return;
     }
@@ -187,14 +189,14 @@ Step allreduce_by_ring(Run& run, const Circle& ring, const Operands& operands) {
     Accumulator sum(run, operands);
     for (int step = 0; step < ring.size - 1; ++step) {
         sum.start_afresh(share(-step - 1).first, share(-step - 1).count);
-        run.receive(previous, sum.inbox(Side::left));
-        run.send(next, part_of(operands, step == 0 ? operands.input : operands.output, share(-step)));
+        const Buffer outgoing = part_of(operands, step == 0 ? operands.input : operands.output, share(-step));
+        run.exchange(next, outgoing, previous, sum.inbox(Side::left));
         co_await run.transfers();
         sum.absorb();
     }
     for (int step = 0; step < ring.size - 1; ++step) {
-        run.receive(previous, part_of(operands, operands.output, share(-step)));
-        run.send(next, part_of(operands, operands.output, share(1 - step)));
+        run.exchange(next, part_of(operands, operands.output, share(1 - step)), previous,
+                     part_of(operands, operands.output, share(-step)));
         co_await run.transfers();
     }
 }
@@ -276,8 +278,8 @@ Step reduce_scatter_directly(Run& run, const ReduceScatter& call) {
         const int to = circle.after(step), from = circle.after(-step);
         Accumulator& sum = two_runs && from > circle.rank ? upper : lower;
         const bool starts_run = two_runs && from == circle.size - 1;
-        run.receive(circle.peer(from), starts_run ? sum.output() : sum.inbox(Side::left));
-        run.send(circle.peer(to), part_of(operands, operands.input, share_of(call, to, circle.size)));
+        run.exchange(circle.peer(to), part_of(operands, operands.input, share_of(call, to, circle.size)),
+                     circle.peer(from), starts_run ? sum.output() : sum.inbox(Side::left));
         co_await run.transfers();
         if (!starts_run) sum.absorb();
     }

@@ -15,7 +15,8 @@ LaneWork& work_of(const bml::Lane& lane) {
 void reset(Request& request) {
     request.complete = false;
     request.status = Status::ok;
-    request.synchronous = request.posted = false;
+    request.mode = SendMode::blocking;
+    request.posted = false;
     request.message_bytes = 0;
 }
 
@@ -49,9 +50,9 @@ void Ob1::start_send(Request& request, SendMode mode) {
 
     reset(request);
     request.message_bytes = request.buffer.bytes;
-    request.synchronous = mode == SendMode::synchronous;
+    request.mode = mode;
     if (!peer.loss.empty()) return common_.complete(request, Status::unreachable);
-    peer.out.start(request, request.synchronous ? SendMode::nonblocking : mode);
+    peer.out.start(request, mode == SendMode::synchronous ? SendMode::nonblocking : mode);
 }
 
 void Ob1::start_receive(Request& request) {

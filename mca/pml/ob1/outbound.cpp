@@ -44,7 +44,14 @@ void Outbound::queue(const Frame& frame) {
 }
 
 bool Outbound::is_eager(const Request& request) const {
-    return request.buffer.bytes < eager_below_ && !request.synchronous && !throttled_;
+    return request.buffer.bytes < eager_below_ && request.mode != SendMode::synchronous && !throttled_;
+}
+
+// A read in place saves a copy but enters the kernel. That pays when this rank can leave, or can take half of the work.
+bool Outbound::is_best_read(const Request& request) const {
+    const std::uint64_t bytes = request.buffer.bytes;
+    const bool is_busy = request.mode == SendMode::exchanging && bytes <= common_.settings.exchange_limit;
+    return bytes != 0 && !retains_ && lane_ && !is_busy;
 }
 
 bool Outbound::make_room(std::uint64_t bytes) {
@@ -104,7 +111,7 @@ Outbound::Emitted Outbound::announce(Request& request) {
     Announcement announcement{peer_.server.offer(request), buffer.bytes, whole ? Extra::message : Extra::nothing};
     Buffer extra = whole ? buffer : Buffer{};
     shunt_btl_key key{};
-    if (!whole && buffer.bytes != 0 && !retains_ && lane_ &&
+    if (!whole && is_best_read(request) &&
         peer_.server.expose_whole(announcement.offer, *lane_, key)) {
         announcement.extra = Extra::key;
         extra = Buffer::contiguous(&key, sizeof key);

@@ -51,6 +51,7 @@ private:
 
     bool try_retain(Envelope envelope, const void* data, std::uint64_t bytes, SendMode mode);
     bool is_eager(const Request& request) const;
+    bool is_best_read(const Request& request) const;
     bool make_room(std::uint64_t bytes);
     Emitted emit(Request& request);
     Emitted emit_directly(Request& request);

@@ -26,6 +26,9 @@ const Parameter unexpected_budget{
      "Bytes of messages held until their receive is posted; past it, senders keep the data"}};
 const Parameter batch_size{{"pml_ob1_batch_size", SHUNT_PARAMETER_INTEGER, "64k",
                             "Bytes of a burst of sends to gather into one fragment; 0 sends each message at once"}};
+const Parameter exchange_limit{
+    {"pml_ob1_exchange_limit", SHUNT_PARAMETER_INTEGER, "4m",
+     "Within a host, a rank that receives while it sends streams up to this many bytes, rather than having them read"}};
 const Parameter max_range{{"pml_ob1_max_range", SHUNT_PARAMETER_INTEGER, "4m",
                            "The most of a long message that is asked of one network lane at a time", 4096, gibibyte}};
 
@@ -38,6 +41,7 @@ Settings Settings::read() {
             .retention_budget = bytes(ob1::retention_budget),
             .unexpected_budget = bytes(ob1::unexpected_budget),
             .batch_size = bytes(ob1::batch_size),
+            .exchange_limit = bytes(ob1::exchange_limit),
             .min_range = std::min<std::uint64_t>(16 << 10, bytes(ob1::max_range)),
             .max_range = bytes(ob1::max_range),
             .now = monotonic_now};

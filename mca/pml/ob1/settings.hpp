@@ -15,6 +15,7 @@ struct Settings {
     std::uint64_t retention_budget;
     std::uint64_t unexpected_budget;
     std::uint64_t batch_size;
+    std::uint64_t exchange_limit;
     std::uint64_t min_range;
     std::uint64_t max_range;
 
