@@ -21,17 +21,21 @@ constexpr unsigned spins_between_clocks = 64;
 // some tens of microseconds, which is nothing to a wait that has lasted this long.
 constexpr Nanos spin_time = 100 * microsecond;
 constexpr Nanos time_before_sleep = 5 * millisecond;
-constexpr Nanos time_before_sleep_when_oversubscribed = millisecond;
 constexpr Nanos spin_time_before_costly_sleep = 30 * microsecond;
 constexpr Nanos yield_too_short_for_a_switch = microsecond;
 constexpr Nanos yield_that_let_another_run = 10 * microsecond;
 constexpr Nanos yield_that_lost_a_slice = 1200 * microsecond;
+constexpr int turns_of_fair_company = 16;
 constexpr Nanos memory_of_company = 50 * millisecond;
 // Another thread may finish our request while we sleep, and does not know to wake us.
 constexpr Nanos longest_sleep_among_threads = millisecond;
 
 // The thread that calls wake() may still be in it when the wait has ended and the engine stops.
 std::mutex wakeup_mutex;
+
+void average_in(Nanos& average, Nanos sample) {
+    average += (std::min(sample, 4 * yield_that_lost_a_slice) - average) / 8;
+}
 
 Descriptor make_wakeup() {
     Descriptor wakeup(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
@@ -49,6 +53,8 @@ struct Engine::Running {
     std::vector<pollfd> descriptors;
     Helper helper;
     bool last_yield_switched = true;
+    Nanos turn_began = 0; // on this core, after a yield or a sleep
+    Nanos usual_turn = 0;
     Nanos usual_yield = 0;
     Nanos shares_core_until = 0;
     Nanos yield_is_costly_until = 0;
@@ -154,7 +160,7 @@ void Engine::idle(Patience& patience) {
 
     const Nanos idle_for = now - patience.idle_since;
     const bool shares_core = settings_.oversubscribed || now < running_->shares_core_until;
-    Nanos stay_awake = settings_.oversubscribed ? time_before_sleep_when_oversubscribed : time_before_sleep;
+    Nanos stay_awake = time_before_sleep;
     const bool yield_is_costly = now < running_->yield_is_costly_until;
     if (yield_is_costly) stay_awake = settings_.oversubscribed ? 0 : spin_time_before_costly_sleep;
 
@@ -173,9 +179,12 @@ void Engine::Running::yield(Nanos now) {
     const Nanos after = monotonic_now();
     last_yield_switched = after - now > yield_too_short_for_a_switch;
     if (after - now > yield_that_let_another_run) shares_core_until = after + memory_of_company;
-    // An average, since a few slow yields are no reason: sleeping and waking slow all the core's other waiters too.
-    usual_yield += (std::min(after - now, 4 * yield_that_lost_a_slice) - usual_yield) / 8;
-    if (usual_yield > yield_that_lost_a_slice) yield_is_costly_until = after + memory_of_company;
+
+    // Waking sleepers slows the whole core, so it takes more than a few slow yields, or company as busy as ourselves.
+    average_in(usual_turn, now - std::exchange(turn_began, after));
+    average_in(usual_yield, after - now);
+    if (usual_yield > std::max(yield_that_lost_a_slice, turns_of_fair_company * usual_turn))
+        yield_is_costly_until = after + memory_of_company;
 }
 
 void Engine::let_other_threads_in() {
@@ -198,7 +207,7 @@ void Engine::sleep(Nanos at_most) {
     }
     running_->descriptors = std::move(descriptors);
     driver_->woke();
-    keep_house(monotonic_now());
+    keep_house(running_->turn_began = monotonic_now());
 }
 
 } // namespace shunt
