@@ -24,11 +24,12 @@ test_support_libcatch_la_LIBADD = $(CATCH2_LIBS)
 
 check_PROGRAMS += test/unit/unit_tests
 TESTS += test/unit/unit_tests
-test_unit_unit_tests_LDADD = libcore.la test/support/libcatch.la
+test_unit_unit_tests_LDADD = libcore.la mca/btl/sm/libring_writer.la test/support/libcatch.la
 test_unit_unit_tests_SOURCES = test/unit/main.cpp test/unit/containers.cpp
 test_unit_unit_tests_SOURCES += test/unit/engine_lock.cpp
 test_unit_unit_tests_SOURCES += test/unit/layout.cpp
 test_unit_unit_tests_SOURCES += test/unit/osc_server.cpp
+test_unit_unit_tests_SOURCES += test/unit/ring_writer.cpp
 else
 check-local:
 	@echo "The tests need Catch2: install the package catch2 and run configure again." >&2; exit 1

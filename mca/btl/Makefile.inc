@@ -17,7 +17,11 @@ mca_btl_sm_mca_btl_sm_la_SOURCES = \
 	mca/btl/sm/sm.cpp \
 	mca/btl/sm/sm.hpp
 mca_btl_sm_mca_btl_sm_la_LDFLAGS = $(plugin_link_flags)
-mca_btl_sm_mca_btl_sm_la_LIBADD = libsupport.la
+mca_btl_sm_mca_btl_sm_la_LIBADD = mca/btl/sm/libring_writer.la libsupport.la
+
+# Apart, for the unit tests.
+noinst_LTLIBRARIES += mca/btl/sm/libring_writer.la
+mca_btl_sm_libring_writer_la_SOURCES = mca/btl/sm/ring_writer.cpp mca/btl/sm/ring_writer.hpp
 
 mca_btl_tcp_mca_btl_tcp_la_SOURCES = \
 	mca/btl/tcp/endpoint.cpp \

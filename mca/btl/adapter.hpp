@@ -53,6 +53,10 @@ protected:
             table.prepare_to_sleep = [](shunt_btl* btl) { return self(btl).arm(); };
         }
         if constexpr (requires(Endpoint & endpoint) { endpoint.withdraw(nullptr); }) offer_remote_read();
+        if constexpr (requires { &Endpoint::reserve; }) {
+            table.reserve = [](shunt_btl_endpoint* handle, std::size_t header_length, std::size_t length,
+                               void** payload) { return end(handle).reserve(header_length, length, *payload); };
+        }
     }
 
 private:

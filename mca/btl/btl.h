@@ -41,7 +41,7 @@ typedef enum shunt_btl_result {
     SHUNT_BTL_DONE,    /* taken; the buffers are the host's again */
     SHUNT_BTL_PENDING, /* taken; `completed` will follow, unless the endpoint fails or is closed first */
     SHUNT_BTL_AGAIN,   /* not taken; the host tries again after `progress`. Also right for a broken endpoint */
-    SHUNT_BTL_DECLINED /* `expose` and `read` only: not possible for this memory, so the host sends fragments */
+    SHUNT_BTL_DECLINED /* optional operations only: not possible this time, so the host does without */
 } shunt_btl_result;
 
 typedef enum shunt_btl_cause {
@@ -151,6 +151,10 @@ struct shunt_btl {
     /* Copies `length` bytes, from `offset` within an exposed range, to `destination`. Any alignment. */
     shunt_btl_result (*read)(shunt_btl_endpoint*, void* destination, size_t length, const shunt_btl_key*,
                              uint64_t offset, void* token);
+
+    /* Optional. Saves a copy of scattered data. On DONE the host packs the next fragment's payload at `*payload`, and
+     * at once calls `send` with that address and these lengths, which must then return DONE. */
+    shunt_btl_result (*reserve)(shunt_btl_endpoint*, size_t header_length, size_t length, void** payload);
 };
 
 /* For hosts: whether a BTL has an optional operation, which it lacks if it was built before that was added. */

@@ -295,6 +295,24 @@ bool Host::send_with_token(Lane& lane, const void* header, const Fragment& fragm
     return result != SHUNT_BTL_AGAIN;
 }
 
+// Nothing if the fragment is to go the ordinary way.
+std::optional<bool> Host::send_reserved(Lane& lane, const void* header, const Fragment& fragment) {
+    if (!btl().reserve || fragment.length == 0 || fragment.position % 3 != 0) return {};
+    void* payload = nullptr;
+    const shunt_btl_result result = [&] {
+        const Call call("reserve");
+        return btl().reserve(lane.endpoint, fragment.header_length, fragment.length, &payload);
+    }();
+    if (result == SHUNT_BTL_DECLINED) return {};
+    if (result == SHUNT_BTL_AGAIN) return false;
+    if (result != SHUNT_BTL_DONE || !payload)
+        broken(Rule::buffers, "`reserve` gave neither DONE with an address, nor AGAIN, nor DECLINED");
+    fill_noise(payload, fragment.length, fragment.position + fragment.header_length);
+    if (call_send(lane, header, fragment, payload, nullptr) != SHUNT_BTL_DONE)
+        broken(Rule::buffers, "`send` did not take the payload that `reserve` had made room for");
+    return true;
+}
+
 bool Host::send_next(Lane& lane) {
     const Fragment fragment = lane.outgoing.fragment(lane.sent);
     const bool with_token = lane.uses_tokens && fragment.position % 8 != 0;
@@ -307,6 +325,8 @@ bool Host::send_next(Lane& lane) {
     bool taken = false;
     if (with_token) {
         taken = send_with_token(lane, header, fragment);
+    } else if (const std::optional<bool> reserved = send_reserved(lane, header, fragment)) {
+        taken = *reserved;
     } else {
         fill_noise(payload, fragment.length, fragment.position + fragment.header_length);
         taken = call_send(lane, header, fragment, fragment.length ? payload : nullptr, nullptr) != SHUNT_BTL_AGAIN;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -102,6 +103,7 @@ private:
     void check_description() const;
     Lane& add_lane();
     bool send_with_token(Lane& lane, const void* header, const Fragment& fragment);
+    std::optional<bool> send_reserved(Lane& lane, const void* header, const Fragment& fragment);
     shunt_btl_result call_send(Lane& lane, const void* header, const Fragment& fragment, const void* payload,
                                void* token);
 

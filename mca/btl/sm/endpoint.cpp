@@ -1,4 +1,5 @@
 // The rings of one connection.
+#include <algorithm>
 #include <cstring>
 
 #include "framework/copy.hpp"
@@ -13,11 +14,11 @@ constexpr std::size_t slot_room = sizeof(Slot::bytes);
 constexpr int most_fragments_per_poll = 32;
 constexpr std::uint32_t slots_fetched_ahead = 8;
 
-void fetch_for_writing(const Slot& slot) {
+void fetch_for_writing(const void* line) {
 #ifdef __x86_64__
-    asm("prefetchw %0" : : "m"(slot)); // a portable build makes the builtin fetch for reading
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(line))); // a portable build makes the builtin fetch for reading
 #else
-    __builtin_prefetch(&slot, 1);
+    __builtin_prefetch(line, 1);
 #endif
 }
 
@@ -72,7 +73,7 @@ inline shunt_btl_result Endpoint::publish(Slot& slot, std::size_t header_length,
     // Stores take effect in order, so in a burst each would wait alone for its line to come from the reader's cache.
     // In a dialogue this would only take away a line that the reader is about to poll.
     if (slots_written_ - written_when_last_read_ > 1 && slots_free_until_ - slots_written_ > slots_fetched_ahead)
-        fetch_for_writing(ours_.slots[(slots_written_ + slots_fetched_ahead) % slot_count]);
+        fetch_for_writing(&ours_.slots[(slots_written_ + slots_fetched_ahead) % slot_count]);
     note_use();
     knock_if_wished(wish_fragments);
     return SHUNT_BTL_DONE;
@@ -84,6 +85,19 @@ bool Endpoint::has_room(std::uint64_t ring_end) {
     wants_room_ = slots_written_ == slots_free_until_ || ring_end > bytes_free_until_;
     wanted_ring_end_ = ring_end;
     return !wants_room_;
+}
+
+inline bool Endpoint::fits(std::uint64_t ring_end) {
+    return (slots_written_ != slots_free_until_ && ring_end <= bytes_free_until_) || has_room(ring_end);
+}
+
+shunt_btl_result Endpoint::reserve(std::size_t header_length, std::size_t length, void*& payload) {
+    if (header_length + length <= slot_room) return SHUNT_BTL_DECLINED;
+    const Extent extent(bytes_written_, ring_size(), header_length, length);
+    if (!fits(extent.end)) return SHUNT_BTL_AGAIN;
+    if (length >= RingWriter::shortest && !writer_.lend_turn()) return SHUNT_BTL_DECLINED;
+    payload = our_ring_ + (extent.payload & (ring_size() - 1));
+    return SHUNT_BTL_DONE;
 }
 
 shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
@@ -99,18 +113,22 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
 [[gnu::noinline]] shunt_btl_result Endpoint::send_through_ring(const void* header, std::size_t header_length,
                                                                const void* payload, std::size_t length) {
     const Extent extent(bytes_written_, ring_size(), header_length, length);
-    const bool seems_full = slots_written_ == slots_free_until_ || extent.end > bytes_free_until_;
-    if (seems_full && !has_room(extent.end)) return SHUNT_BTL_AGAIN;
+    if (!fits(extent.end)) return SHUNT_BTL_AGAIN;
     const std::uint64_t mask = ring_size() - 1;
     // The slot comes last, since the reader keeps taking its line away.
     Slot& slot = ours_.slots[slots_written_ % slot_count];
-    if (length != 0) std::memcpy(our_ring_ + (extent.payload & mask), payload, length);
+    std::byte* place = our_ring_ + (extent.payload & mask);
+    if (place != payload) length < RingWriter::shortest ? copy_bytes(place, payload, length) : writer_.copy(place, payload, length);
     if (header_length > slot_room)
         std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
     else
         copy_short(slot.bytes, header, header_length);
     bytes_written_ = extent.end;
-    return publish(slot, header_length, length);
+    publish(slot, header_length, length);
+    // The next fragment is likely to be as long as this one.
+    const std::uint64_t fetched_end = std::min(extent.end + (length < RingWriter::shortest ? length : 0), bytes_free_until_);
+    for (std::uint64_t at = extent.end; at < fetched_end; at += cache_line) fetch_for_writing(our_ring_ + (at & mask));
+    return SHUNT_BTL_DONE;
 }
 
 int Endpoint::receive() {

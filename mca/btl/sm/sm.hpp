@@ -8,6 +8,7 @@
 #include "framework/clock.hpp"
 #include "mca/btl/adapter.hpp"
 #include "mca/btl/sm/door.hpp"
+#include "mca/btl/sm/ring_writer.hpp"
 #include "mca/btl/sm/segment.hpp"
 #include "mca/btl/sm/single_copy.hpp"
 
@@ -22,12 +23,15 @@ public:
     void close();
     shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                           void*);
+    shunt_btl_result reserve(std::size_t header_length, std::size_t length, void*& payload);
     shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
     void withdraw(void* exposure);
     shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
                           void* token);
 
     int poll() {
+        // So that a fragment's slot and the first line of its payload cross side by side.
+        __builtin_prefetch(their_ring_ + (bytes_read_ & (ring_size() - 1)));
         const int fragments = has_fragment() ? receive() : 0;
         return is_copying_ ? fragments + copy() : fragments;
     }
@@ -55,6 +59,7 @@ public:
 
 private:
     bool has_room(std::uint64_t ring_end);
+    bool fits(std::uint64_t ring_end);
     shunt_btl_result send_through_ring(const void* header, std::size_t header_length, const void* payload,
                                        std::size_t length);
     shunt_btl_result publish(Slot& slot, std::size_t header_length, std::size_t length);
@@ -90,6 +95,7 @@ private:
     bool is_copying_ = false; // reading, or with memory exposed
     std::int64_t exposures_ = 0;
     SingleCopy single_copy_;
+    RingWriter writer_;
 };
 
 class Sm : public Adapter<Sm, Endpoint> {

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "mca/pml/ob1/peer.hpp"
 #include "runtime/engine.hpp"
 
@@ -10,6 +12,13 @@ constexpr Nanos burst_gap = 20 * microsecond;
 constexpr unsigned blocking_sends_before_batch = 8;
 // Acknowledgements mostly ride on replies. Without any, ask for this many in each ring's worth.
 constexpr std::uint64_t acks_per_ring = 4;
+// On a lane that cannot fail, the peer copies one piece of a message out while we copy the next in.
+constexpr std::uint64_t pieces_per_message = 4;
+constexpr std::uint64_t smallest_piece = 8 << 10;
+
+std::uint64_t piece_size(const bml::Lane& lane, std::uint64_t message_bytes) {
+    return std::min<std::uint64_t>(std::max(std::bit_ceil(message_bytes / pieces_per_message), smallest_piece), lane.max_payload);
+}
 
 } // namespace
 
@@ -85,12 +94,10 @@ Outbound::Emitted Outbound::emit_directly(Request& request) {
     const Frame first = eager_frame(request.envelope, buffer.bytes);
     const Kind more = Kind::more;
     do {
-        const std::uint64_t length = std::min<std::uint64_t>(buffer.bytes - mid_offset_, lane_->max_payload);
-        const std::byte* piece = staging_.piece(buffer, mid_offset_, length);
-        const shunt_btl_result result = mid_message_ ? lane_->send(&more, sizeof more, piece, length)
-                                                     : lane_->send(&first, sizeof first, piece, length);
+        const std::uint64_t length = std::min(buffer.bytes - mid_offset_, piece_size(*lane_, buffer.bytes));
+        const shunt_btl_result result = mid_message_ ? staging_.send(*lane_, more, buffer, mid_offset_, length)
+                                                     : staging_.send(*lane_, first, buffer, mid_offset_, length);
         if (result == SHUNT_BTL_AGAIN) return Emitted::no_room;
-        staging_.discard();
         ++common_.fragments_sent;
         mid_message_ = true;
         mid_offset_ += length;
@@ -195,7 +202,7 @@ bool Outbound::pump() {
 
 void Outbound::update_direct_limit() {
     const bool is_clear = !retains_ && lane_ && !throttled_ && is_drained();
-    direct_below_ = is_clear ? std::uint64_t{lane_->max_payload} + 1 : 0;
+    direct_below_ = is_clear ? piece_size(*lane_, 0) + 1 : 0;
 }
 
 void Outbound::use_lane(bml::Lane* lane) {

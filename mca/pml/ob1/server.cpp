@@ -112,14 +112,12 @@ bool Server::serve(LaneWork& work, Service& service) {
 bool Server::stream(LaneWork& work, Service& service, const Buffer& buffer) {
     const std::uint64_t largest =
         std::min<std::uint64_t>(work.lane.max_payload, buffer.layout ? Staging::largest_packed_piece : buffer.bytes);
-    Token* token = buffer.layout ? nullptr : &service;
     while (service.length != 0) {
         const RangeHeader header{Kind::data, 0, {}, service.offer, service.offset, std::min(service.length, largest)};
-        const std::byte* piece = work.staging.piece(buffer, header.offset, header.length);
-        const shunt_btl_result result = work.lane.send(&header, sizeof header, piece, header.length, token);
+        const shunt_btl_result result =
+            work.staging.send(work.lane, header, buffer, header.offset, header.length, &service);
         if (result == SHUNT_BTL_AGAIN) return false;
         ++common_.fragments_sent;
-        work.staging.discard();
         if (result == SHUNT_BTL_PENDING) ++service.borrowed;
         service.offset += header.length;
         service.length -= header.length;
