@@ -199,7 +199,7 @@ const shunt_parameter parameters[] = {
     {"btl_tcp_if_exclude", SHUNT_PARAMETER_TEXT, "", "The interfaces not to use, by name or subnet"},
     {"btl_tcp_exclusivity", SHUNT_PARAMETER_INTEGER, "100", "Of the transports that reach a peer, the highest is used",
      0, INT32_MAX},
-    {"btl_tcp_eager_limit", SHUNT_PARAMETER_INTEGER, "128k",
+    {"btl_tcp_eager_limit", SHUNT_PARAMETER_INTEGER, "96k",
      "Longer messages wait for their receive, and are striped over the interfaces", 0, 16 << 20},
     {"btl_tcp_max_send_size", SHUNT_PARAMETER_INTEGER, "1m", "The largest fragment", SHUNT_BTL_MIN_PAYLOAD, 64 << 20},
     {"btl_tcp_port_min_v4", SHUNT_PARAMETER_INTEGER, "0",

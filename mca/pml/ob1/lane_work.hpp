@@ -54,7 +54,7 @@ struct Service : Token {
 // here, where it is kept until the lane has taken it.
 class Staging {
 public:
-    static constexpr std::uint64_t largest_packed_piece = 64 << 10;
+    static constexpr std::uint64_t largest_packed_piece = 240 << 10;
 
     template <class Header>
     shunt_btl_result send(bml::Lane& lane, const Header& header, const Buffer& buffer, std::uint64_t offset,
