@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -22,7 +23,7 @@ constexpr unsigned spins_between_clocks = 64;
 constexpr Nanos spin_time = 100 * microsecond;
 constexpr Nanos time_before_sleep = 5 * millisecond;
 constexpr Nanos spin_time_before_costly_sleep = 30 * microsecond;
-constexpr Nanos yield_too_short_for_a_switch = microsecond;
+constexpr long yields_between_counts = 16;
 constexpr Nanos yield_that_let_another_run = 10 * microsecond;
 constexpr Nanos yield_that_lost_a_slice = 1200 * microsecond;
 constexpr int turns_of_fair_company = 16;
@@ -32,6 +33,12 @@ constexpr Nanos longest_sleep_among_threads = millisecond;
 
 // The thread that calls wake() may still be in it when the wait has ended and the engine stops.
 std::mutex wakeup_mutex;
+
+long involuntary_switches() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
 
 void average_in(Nanos& average, Nanos sample) {
     average += (std::min(sample, 4 * yield_that_lost_a_slice) - average) / 8;
@@ -52,7 +59,9 @@ struct Engine::Running {
     Descriptor wakeup;
     std::vector<pollfd> descriptors;
     Helper helper;
-    bool last_yield_switched = true;
+    bool yields_switch = true;
+    long yields = 0;
+    long switches = 0;
     Nanos turn_began = 0; // on this core, after a yield or a sleep
     Nanos usual_turn = 0;
     Nanos usual_yield = 0;
@@ -144,7 +153,7 @@ void Engine::keep_house(Nanos now) {
 void Engine::idle(Patience& patience) {
     if (settings_.several_threads && lock_.application_waits()) let_other_threads_in();
     // Ranks that outnumber the cores may mostly be asleep, and then a yield in every round would only add latency.
-    const bool core_is_wanted = settings_.oversubscribed && running_->last_yield_switched;
+    const bool core_is_wanted = settings_.oversubscribed && running_->yields_switch;
     const unsigned stride = core_is_wanted || !patience.spins ? 1 : spins_between_clocks;
     if (++patience.idle_rounds % stride != 0) return;
 
@@ -177,8 +186,13 @@ void Engine::idle(Patience& patience) {
 void Engine::Running::yield(Nanos now) {
     sched_yield();
     const Nanos after = monotonic_now();
-    last_yield_switched = after - now > yield_too_short_for_a_switch;
-    if (after - now > yield_that_let_another_run) shares_core_until = after + memory_of_company;
+    if (after - now > yield_that_let_another_run) {
+        shares_core_until = after + memory_of_company;
+        yields_switch = true;
+    } else if (++yields % yields_between_counts == 0) { // time cannot tell a quick switch from a slow system call
+        const long before = std::exchange(switches, involuntary_switches());
+        yields_switch = switches - before > yields_between_counts / 4;
+    }
 
     // Waking sleepers slows the whole core, so it takes more than a few slow yields, or company as busy as ourselves.
     average_in(usual_turn, now - std::exchange(turn_began, after));
