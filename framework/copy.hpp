@@ -14,7 +14,7 @@ constexpr std::size_t longest_short_copy = 64;
 [[gnu::always_inline]] inline void copy_short(void* destination, const void* source, std::size_t length) {
     auto* to = static_cast<std::byte*>(destination);
     const auto* from = static_cast<const std::byte*>(source);
-    const auto both_ends = [&]<std::size_t width>(std::size_t inset = 0) {
+    const auto both_ends = [&]<std::size_t width>(std::size_t inset = 0) __attribute__((always_inline)) {
         std::memcpy(to + inset, from + inset, width);
         std::memcpy(to + length - inset - width, from + length - inset - width, width);
     };

@@ -99,6 +99,23 @@ Step double_up(Run& run, const Circle& circle, Core core, const Operands& operan
     }
 }
 
+// The same steps and the same bits, for the few predefined numbers that solvers reduce in every iteration.
+constexpr std::size_t most_bytes_on_stack = 64;
+
+void double_up_at_once(Run& run, const Circle& circle, const Operands& operands) {
+    std::byte inbox[most_bytes_on_stack];
+    const std::uint64_t bytes = bytes_of(operands);
+    const std::byte* value = operands.input;
+    for (int bit = 1; bit < circle.size; bit *= 2, value = operands.output) {
+        const int partner = circle.rank ^ bit, peer = circle.peer(partner);
+        run.exchange(peer, Buffer::contiguous(value, bytes), peer, {inbox, bytes});
+        run.finish_transfers();
+        if (run.failed()) continue;
+        const bool from_left = side_of(partner, circle.rank) == Side::left;
+        operands.reducer.kernel(from_left ? inbox : value, from_left ? value : inbox, operands.output, operands.count);
+    }
+}
+
 Step fold_and_double_up(Run& run, const Circle& circle, const Operands& operands) {
     const Core core(circle, everybody);
     if (core.sits_out(circle.rank)) {
@@ -120,7 +137,12 @@ Step fold_and_double_up(Run& run, const Circle& circle, const Operands& operands
 
 Step allreduce_by_doubling(Run& run, const Circle& circle, const Operands& operands) {
     if (!power_of_two(circle.size)) return fold_and_double_up(run, circle, operands);
-    return double_up(run, circle, Core(circle, everybody), operands);
+    const Reducer& reducer = operands.reducer;
+    const bool is_plain = reducer.kernel && !reducer.element.layout && reducer.element.lower == 0;
+    if (!is_plain || bytes_of(operands) > most_bytes_on_stack || !run.in_foreground())
+        return double_up(run, circle, Core(circle, everybody), operands);
+    double_up_at_once(run, circle, operands);
+    return {};
 }
 
 // The half of a range that the rank at `index` keeps at the step for `bit`, or that it gives away.
