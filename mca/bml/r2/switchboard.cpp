@@ -74,8 +74,18 @@ void Switchboard::on_received(Connection* connection, const void* header, std::s
     if (lane && header_length != 0 && *static_cast<const std::uint8_t*>(header) >= first_client_kind) [[likely]] {
         lane->bytes_received += header_length + length;
         if (connection->client->received(*lane, header, header_length, payload, length)) return;
-        return switchboard_of(connection).doom(*connection, "it carried a malformed fragment");
+        return reject_fragment(connection);
     }
+    on_own_fragment(connection, header, header_length, payload, length);
+}
+
+// These two are out of line, so that the path above has no registers to save for them.
+[[gnu::noinline]] void Switchboard::reject_fragment(Connection* connection) {
+    switchboard_of(connection).doom(*connection, "it carried a malformed fragment");
+}
+
+[[gnu::noinline]] void Switchboard::on_own_fragment(Connection* connection, const void* header, std::size_t header_length,
+                              const void* payload, std::size_t length) {
     if (!connection->doomed) switchboard_of(connection).hear(*connection, header, header_length, payload, length);
 }
 

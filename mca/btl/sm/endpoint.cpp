@@ -134,25 +134,28 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
 int Endpoint::receive() {
     if (failed) return 0;
     int fragments = 0;
+    const Slot* const slots = theirs_.slots;
+    const auto deliver = btl_.host.received;
+    std::uint32_t read = slots_read_; // all in registers across the upcalls
     do {
-        const Slot& slot = theirs_.slots[slots_read_ % slot_count];
+        const Slot& slot = slots[read % slot_count];
         const std::size_t header_length = slot.lengths & 0xff;
         const std::size_t length = slot.lengths >> 8;
         if (header_length + length <= slot_room) {
-            btl_.host.received(lane, slot.bytes, header_length, slot.bytes + header_length, length);
+            deliver(lane, slot.bytes, header_length, slot.bytes + header_length, length);
         } else if (header_length <= SHUNT_BTL_MAX_HEADER && length <= ring_size() / 2) {
             const Extent extent(bytes_read_, ring_size(), header_length, length);
             const std::uint64_t mask = ring_size() - 1;
             const std::byte* header = header_length > slot_room ? their_ring_ + (extent.begin & mask) : slot.bytes;
-            btl_.host.received(lane, header, header_length, their_ring_ + (extent.payload & mask), length);
+            deliver(lane, header, header_length, their_ring_ + (extent.payload & mask), length);
             ours_.bytes_read.store(bytes_read_ = extent.end, std::memory_order_release);
         } else {
             fail(SHUNT_BTL_BROKEN, "its shared memory has been overwritten");
             return 1;
         }
-        ++slots_read_;
-    } while (++fragments < most_fragments_per_poll && has_fragment());
-    ours_.slots_read.store(slots_read_, std::memory_order_release);
+ ++read;
+    } while (++fragments < most_fragments_per_poll && slots[read % slot_count].holds(read));
+    ours_.slots_read.store(slots_read_ = read, std::memory_order_release);
     written_when_last_read_ = slots_written_;
     note_use();
     knock_if_wished(wish_room);

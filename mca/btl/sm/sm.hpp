@@ -36,7 +36,7 @@ public:
         return is_copying_ ? fragments + copy() : fragments;
     }
     bool has_fragment() const {
-        return theirs_.slots[slots_read_ % slot_count].stamp.load(std::memory_order_acquire) == slots_read_ + 1;
+        return theirs_.slots[slots_read_ % slot_count].holds(slots_read_);
     }
     bool is_copying() const { return is_copying_; }
     bool peer_has_closed() const { return theirs_.closed.load(std::memory_order_acquire); }

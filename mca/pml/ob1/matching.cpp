@@ -23,6 +23,11 @@ void PostedReceives::file() {
     while (Request* request = unfiled_.pop_front()) table_.push(request->envelope, *request);
 }
 
+void PostedReceives::start_run(Request& request) {
+    file();
+    extend_run(request);
+}
+
 Request* PostedReceives::take_filed_match(Envelope envelope) {
     if (!unfiled_.empty()) file();
     if (wildcards_ != 0) return take_oldest_match(envelope);

@@ -48,17 +48,19 @@ constexpr Envelope in_shape(const Envelope& envelope, unsigned shape) {
 class PostedReceives {
 public:
     void add(Request& request) {
-        request.stamp = next_stamp_++;
-        request.posted = true;
-        if (const unsigned shape = shape_of(request.envelope); shape != 0) count_wildcard(shape, +1);
-        if (!unfiled_.empty() && unfiled_.front()->envelope != request.envelope) file();
-        unfiled_.push_back(request);
+        if (!unfiled_.empty() && unfiled_.front()->envelope != request.envelope) return start_run(request);
+        extend_run(request);
     }
 
     Request* take_match(Envelope envelope) {
-        Request* request = unfiled_.front();
-        if (!request || !table_.empty() || request->envelope != envelope) return take_filed_match(envelope);
-        request->posted = false;
+        const Request* request = next_in_line();
+        return request && request->envelope == envelope ? take_next_in_line() : take_filed_match(envelope);
+    }
+
+    // The oldest receive, if that is known without a search.
+    Request* next_in_line() const { return table_.empty() ? unfiled_.front() : nullptr; }
+    Request* take_next_in_line() {
+        unfiled_.front()->posted = false;
         return unfiled_.pop_front();
     }
 
@@ -72,6 +74,13 @@ public:
     }
 
 private:
+    void start_run(Request& request);
+    void extend_run(Request& request) {
+        request.stamp = next_stamp_++;
+        request.posted = true;
+        if (const unsigned shape = shape_of(request.envelope); shape != 0) count_wildcard(shape, +1);
+        unfiled_.push_back(request);
+    }
     void file();
     Request* take_filed_match(Envelope envelope);
     Request* take_oldest_match(const Envelope& envelope);
@@ -100,6 +109,7 @@ public:
     // Of all messages allocated and not freed.
     std::uint64_t bytes_held() const { return bytes_held_; }
 
+    bool empty() const { return arrivals_.empty(); }
     void add(Message& message);
     Message* find(const Envelope& pattern) { return arrivals_.empty() ? nullptr : search(pattern); }
     void remove(Message& message);

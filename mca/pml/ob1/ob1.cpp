@@ -57,6 +57,11 @@ void Ob1::start_send(Request& request, SendMode mode) {
 
 void Ob1::start_receive(Request& request) {
     reset(request);
+    if (!common_.unexpected.empty() || any_lost_) return search_then_post(request);
+    common_.posted.add(request);
+}
+
+[[gnu::noinline]] void Ob1::search_then_post(Request& request) {
     if (Message* message = common_.unexpected.find(request.envelope)) {
         common_.unexpected.remove(*message);
         return receive_message(request, *message);

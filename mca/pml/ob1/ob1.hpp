@@ -55,6 +55,7 @@ private:
                         std::size_t length);
     Peer& peer_of(int rank);
     Peer& add_peer(int rank);
+    void search_then_post(Request& request);
     void receive_message(Request& request, Message& message);
     inline int poll();
     int pump_peers();

@@ -327,20 +327,22 @@ inline bool Outbound::try_send(Envelope envelope, const void* data, std::uint64_
     return lane_->send(&frame, sizeof frame, data, bytes) != SHUNT_BTL_AGAIN;
 }
 
-// A fragment that starts a message, on a lane that cannot fail. Mostly it is the whole message, and awaited.
+// A fragment that starts a message, on a lane that cannot fail. Mostly it is short, whole and next in line. That case
+// calls nothing, and so saves no registers.
 [[gnu::always_inline]] inline bool Inbound::eager(Common& common, const void* header, const void* payload, std::size_t length) {
     const auto frame = load<Frame>(header);
-    if (mid_frame_ || corrupt_) return false;
-    if (frame.length == length && frame.source != any_source && frame.tag != any_tag) {
-        const Envelope envelope{frame.context, frame.source, frame.tag};
-        if (Request* request = common.posted.take_match(envelope)) {
-            Common::match(*request, peer_.rank, envelope, length);
-            request->buffer.unpack(0, payload, std::min<std::uint64_t>(length, request->buffer.bytes));
-            common.complete_receive(*request);
-            return true;
-        }
+    Request* request = common.posted.next_in_line();
+    if (mid_frame_ || corrupt_ || !request || frame.length != length || length > longest_short_copy ||
+        request->envelope != Envelope{frame.context, frame.source, frame.tag} || shape_of(request->envelope) != 0 ||
+        length > request->buffer.bytes || request->buffer.layout) {
+        return begin_message(header, payload, length);
     }
-    return begin_message(header, payload, length);
+    common.posted.take_next_in_line();
+    request->peer = peer_.rank;
+    request->message_bytes = length;
+    copy_short(request->buffer.base, payload, length);
+    common.complete(*request, Status::ok);
+    return true;
 }
 
 } // namespace shunt::pml::ob1
