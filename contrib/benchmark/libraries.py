@@ -78,9 +78,11 @@ LAB_ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Shunt(Library):
+    options: tuple[str, ...] = ()
+
     def command(self, transport: str, ranks: int) -> list[str]:
         selection = mca(btl=f"self,{transport}") + (mca(btl_tcp_if_include="lo") if transport == "tcp" else [])
-        return [str(self.mpirun), "-n", str(ranks), "--bind-to", "none", *selection]
+        return [str(self.mpirun), "-n", str(ranks), "--bind-to", "none", *selection, *self.options]
 
     def lab_command(self) -> list[str]:
         return [str(self.mpirun), *LAB_HOSTS, *mca(btl="self,tcp", btl_tcp_if_include="rail0,rail1")]

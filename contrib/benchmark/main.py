@@ -25,6 +25,7 @@ MODES: dict[str, Callable[[Session], None]] = {
         one_host.footprint,
         one_host.crowd,
         one_host.matching,
+        one_host.bookkeeping,
         two_hosts.faults,
         two_hosts.rails,
         two_hosts.failover,

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from .libraries import TRANSPORTS
+from .libraries import TRANSPORTS, BenchError, Shunt, mca
 from .plot import Axis, Panel, write_plot
 from .results import (
     Results,
@@ -191,3 +191,21 @@ def matching(session: Session) -> None:
         for depth in (1000, 10000)
     ]
     compare(session, "Matching", candidates, repeats=5)
+
+
+def bookkeeping(session: Session) -> None:
+    """what failover adds to each message: sm as it is, against sm treated as a lane that can fail"""
+    plain = session.libraries[0]
+    if not isinstance(plain, Shunt):
+        raise BenchError("bookkeeping measures Shunt alone: add shunt to --libraries")
+    fallible = replace(plain, name="fallible", options=tuple(mca(btl_sm_fallible="1")))
+    wanted = chosen(session, [row for row in ROWS if row.key.startswith(("latency", "one-way"))])
+    keys = [row.key for row in wanted]
+    results = collect(replace(session, transports=["sm"]), keys, repeats=13, seconds=0.04, libraries=[plain, fallible])
+    lines = []
+    for row in wanted:
+        without, with_it = (results.cost(library.name, "sm", row.key) for library in results.libraries)
+        if without and with_it:
+            added = f"{microseconds(with_it - without):.3f}"
+            lines.append([row.label, figure(row.shown(without)), figure(row.shown(with_it)), added])
+    print_table(session, "Failover's bookkeeping", ["Row", "Without", "With", "Added to a message, µs"], lines)

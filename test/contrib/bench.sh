@@ -14,6 +14,9 @@ bench rows sweep --libraries shunt --max-bytes 16 --markdown --plots "$scratch" 
 python3 -c 'import sys, xml.dom.minidom as x; assert x.parse(sys.argv[1]).getElementsByTagName("polyline")' \
     "$scratch/latency.svg"
 
+bench bookkeeping --libraries shunt || fail "$(cat "$scratch/out")"
+expect 'Bandwidth 4 MiB, GB/s( +-?[0-9.]+){3}$' "$scratch/out"
+
 ! bench --libraries lam || fail "an unknown library was accepted"
 expect "no library 'lam', only shunt" "$scratch/out"
 ! bench --rows latensy || fail "an unknown row was accepted"

@@ -48,7 +48,7 @@ Sm::Sm(const shunt_btl_host& owner)
     }
     // Under Yama only ancestors may read a process. This admits the launcher's other descendants, and nobody else.
     if (single_copy && host.local_size > 1) prctl(PR_SET_PTRACER, getppid());
-    flags = SHUNT_BTL_CANNOT_FAIL;
+    if (small_parameter(host, "btl_sm_fallible") == 0) flags = SHUNT_BTL_CANNOT_FAIL;
     modules = &module_pointer_;
     module_count = 1;
     wait_fd = door.descriptor();
@@ -234,6 +234,8 @@ const shunt_parameter parameters[] = {
      largest_ring},
     {"btl_sm_single_copy", SHUNT_PARAMETER_BOOLEAN, "true",
      "Copy long messages straight between processes, where the system permits it"},
+    {"btl_sm_fallible", SHUNT_PARAMETER_BOOLEAN, "false",
+     "Number, keep and acknowledge messages as on a network, to measure what that costs. Set it on all ranks or none"},
 };
 
 const shunt_btl_component component{{SHUNT_BTL_VERSION, sizeof component, "btl", "sm",
