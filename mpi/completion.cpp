@@ -133,6 +133,10 @@ private:
 
 // Retires plain sends and receives from `first` on. Returns the index of the first request that needs more than that.
 [[gnu::noinline]] std::size_t retire_successes(Requests requests, std::size_t first, MPI_Status* statuses) {
+    if (!statuses) { // a tighter loop
+        while (first < requests.size() && retire_if_succeeded(requests[first], nullptr)) ++first;
+        return first;
+    }
     while (first < requests.size() && retire_if_succeeded(requests[first], status_at(statuses, first))) ++first;
     return first;
 }

@@ -82,7 +82,9 @@ public:
         const std::uint32_t index = number & index_mask;
         if (index >= size_) return nullptr;
         const Slot& found = slots_[index];
-        return found.number == number && found.kind == kind ? found.object : nullptr;
+        if (found.number != number || found.kind != kind) return nullptr;
+        if (!found.object) __builtin_unreachable(); // spares each caller a second test
+        return found.object;
     }
 
     std::span<Slot> slots() { return {slots_, size_}; }

@@ -20,7 +20,11 @@ std::uint64_t footprint(unsigned size_class) {
 } // namespace
 
 void PostedReceives::file() {
-    while (Request* request = unfiled_.pop_front()) table_.push(request->envelope, *request);
+    while (Request* request = unfiled_.pop_front()) {
+        request->stamp = next_stamp_++;
+        if (const unsigned shape = shape_of(request->envelope); shape != 0) count_wildcard(shape, +1);
+        table_.push(request->envelope, *request);
+    }
 }
 
 void PostedReceives::start_run(Request& request) {

@@ -76,9 +76,7 @@ public:
 private:
     void start_run(Request& request);
     void extend_run(Request& request) {
-        request.stamp = next_stamp_++;
         request.posted = true;
-        if (const unsigned shape = shape_of(request.envelope); shape != 0) count_wildcard(shape, +1);
         unfiled_.push_back(request);
     }
     void file();
@@ -90,7 +88,7 @@ private:
     }
 
     EnvelopeTable<Request, &Request::link> table_;
-    IntrusiveList<Request, &Request::link> unfiled_; // newer than all in the table
+    IntrusiveList<Request, &Request::link> unfiled_; // newer than all in the table, and not yet stamped or counted
     std::uint64_t next_stamp_ = 0;
     std::int64_t wildcards_ = 0;
     std::array<std::int64_t, shape_count> in_shape_{};
