@@ -128,7 +128,9 @@ public:
 private:
     static constexpr Address blocks_fetched_ahead = 32;
 
-    static void fetch(Address at) { __builtin_prefetch(reinterpret_cast<const void*>(at)); }
+    static void fetch(Address at) {
+        __builtin_prefetch(reinterpret_cast<const void*>(at));
+    }
 
     [[gnu::always_inline]] static void move(Address at, Address packed, std::uint64_t bytes) {
         if constexpr (direction == Direction::pack)

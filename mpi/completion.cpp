@@ -27,9 +27,14 @@ struct Finished final : Request {
     return request.active ? &request : nullptr;
 }
 
+// Programs test in tight loops, where a virtual call for each plain transfer would show.
+[[gnu::always_inline]] inline bool is_done(Request& request) {
+    return request.pooled() ? static_cast<PooledTransfer&>(request).done() : request.done();
+}
+
 bool is_pending(MPI_Request handle) {
     Request* request = active_request(handle);
-    return request && !request->done();
+    return request && !is_done(*request);
 }
 
 void fill_empty_status(MPI_Status* status) {
@@ -125,7 +130,8 @@ private:
 [[gnu::always_inline]] inline bool retire_if_succeeded(MPI_Request& handle, MPI_Status* status) {
     if (handle == finished_request())
         fill_status(status);
-    else if (PooledTransfer* transfer = PooledTransfer::find(handle); !transfer || !transfer->retire_if_succeeded(status))
+    else if (PooledTransfer* transfer = PooledTransfer::find(handle);
+             !transfer || !transfer->retire_if_succeeded(status))
         return false;
     handle = MPI_REQUEST_NULL;
     return true;
@@ -174,27 +180,27 @@ void conclude_what_is_done(Completion how, Requests requests, std::size_t first,
 }
 
 // The index of a request that is done, else `requests.size()` if any is active, else MPI_UNDEFINED.
-int find_done(Requests requests) {
+[[gnu::always_inline]] inline int find_done(Requests requests) {
     int result = MPI_UNDEFINED;
     for (std::size_t i = 0; i < requests.size(); ++i) {
         Request* request = active_request(requests[i]);
-        if (request && request->done()) return static_cast<int>(i);
+        if (request && is_done(*request)) return static_cast<int>(i);
         if (request) result = static_cast<int>(requests.size());
     }
     return result;
 }
 
-// Likewise, after waiting or a round of progress.
-int await_any(Completion how, Requests requests) {
+[[gnu::noinline]] int wait_for_any(Requests requests) {
     int found = MPI_UNDEFINED;
-    const auto settled = [&] { return (found = find_done(requests)) != static_cast<int>(requests.size()); };
-    if (how == Completion::wait) {
-        engine.wait_until(settled);
-    } else if (!settled()) {
-        engine.poll();
-        settled();
-    }
+    engine.wait_until([&] { return (found = find_done(requests)) != static_cast<int>(requests.size()); });
     return found;
+}
+
+// As find_done(), after waiting or a round of progress.
+[[gnu::always_inline]] inline int await_any(Completion how, Requests requests) {
+    if (how == Completion::wait) return wait_for_any(requests);
+    const int found = find_done(requests);
+    return found == static_cast<int>(requests.size()) && engine.poll() ? find_done(requests) : found;
 }
 
 std::vector<Ref<Request>>& abandoned() {

@@ -172,8 +172,7 @@ MPI_Request persistent(Transfer transfer, const Data& data, const Route& route) 
 bool try_probe(const Route& from, MPI_Message* matched, MPI_Status* status) {
     if (matched) *matched = MPI_MESSAGE_NULL;
     if (look_for(from, matched, status)) return true;
-    engine.poll();
-    return look_for(from, matched, status);
+    return engine.poll() && look_for(from, matched, status);
 }
 
 void probe(const Route& from, MPI_Message* matched, MPI_Status* status) {

@@ -93,11 +93,10 @@ void Engine::stop() {
     flush_wanted_ = flush_timer_set_ = helper_parked_ = false;
 }
 
-void Engine::poll() {
-    if (progress() == 0 && settings_.oversubscribed) {
-        keep_house(monotonic_now());
-        let_other_threads_in();
-    }
+bool Engine::make_way() {
+    keep_house(monotonic_now());
+    let_other_threads_in();
+    return true;
 }
 
 void Engine::schedule(Task& task) {

@@ -14,9 +14,7 @@ void Run::send(int peer, const Buffer& data, pml::SendMode mode) {
     if (data.bytes == 0 || abandoned_) return;
     const Buffer sent = failed() ? Buffer{} : data;
     const int self = team_.ranks[team_.rank];
-    if (!sent.layout &&
-        pml_.try_send(peer, {team_.context, self, tag_}, sent.base, sent.bytes, mode))
-        return;
+    if (!sent.layout && pml_.try_send(peer, {team_.context, self, tag_}, sent.base, sent.bytes, mode)) return;
     pml_.start_send(add_transfer(peer, self, sent, false), mode);
 }
 

@@ -55,7 +55,8 @@ public:
     // none of it is in transfer, since running out unwinds the coroutine.
     [[nodiscard]] Waiting transfers() { return {*this}; }
 
-    // An algorithm that is short enough for a coroutine's upkeep to show may, in the foreground, wait with this instead.
+    // An algorithm that is short enough for a coroutine's upkeep to show may, in the foreground, wait with this
+    // instead.
     bool in_foreground() const { return !task_; }
     void finish_transfers() {
         try_finish_transfers();

@@ -84,8 +84,9 @@ void Switchboard::on_received(Connection* connection, const void* header, std::s
     switchboard_of(connection).doom(*connection, "it carried a malformed fragment");
 }
 
-[[gnu::noinline]] void Switchboard::on_own_fragment(Connection* connection, const void* header, std::size_t header_length,
-                              const void* payload, std::size_t length) {
+[[gnu::noinline]] void Switchboard::on_own_fragment(Connection* connection, const void* header,
+                                                    std::size_t header_length, const void* payload,
+                                                    std::size_t length) {
     if (!connection->doomed) switchboard_of(connection).hear(*connection, header, header_length, payload, length);
 }
 

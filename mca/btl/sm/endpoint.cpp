@@ -16,7 +16,9 @@ constexpr std::uint32_t slots_fetched_ahead = 8;
 
 void fetch_for_writing(const void* line) {
 #ifdef __x86_64__
-    asm("prefetchw %0" : : "m"(*static_cast<const char*>(line))); // a portable build makes the builtin fetch for reading
+    asm("prefetchw %0"
+        :
+        : "m"(*static_cast<const char*>(line))); // a portable build makes the builtin fetch for reading
 #else
     __builtin_prefetch(line, 1);
 #endif
@@ -118,7 +120,8 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
     // The slot comes last, since the reader keeps taking its line away.
     Slot& slot = ours_.slots[slots_written_ % slot_count];
     std::byte* place = our_ring_ + (extent.payload & mask);
-    if (place != payload) length < RingWriter::shortest ? copy_bytes(place, payload, length) : writer_.copy(place, payload, length);
+    if (place != payload)
+        length < RingWriter::shortest ? copy_bytes(place, payload, length) : writer_.copy(place, payload, length);
     if (header_length > slot_room)
         std::memcpy(our_ring_ + (extent.begin & mask), header, header_length);
     else
@@ -126,7 +129,8 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
     bytes_written_ = extent.end;
     publish(slot, header_length, length);
     // The next fragment is likely to be as long as this one.
-    const std::uint64_t fetched_end = std::min(extent.end + (length < RingWriter::shortest ? length : 0), bytes_free_until_);
+    const std::uint64_t fetched_end =
+        std::min(extent.end + (length < RingWriter::shortest ? length : 0), bytes_free_until_);
     for (std::uint64_t at = extent.end; at < fetched_end; at += cache_line) fetch_for_writing(our_ring_ + (at & mask));
     return SHUNT_BTL_DONE;
 }
@@ -153,7 +157,7 @@ int Endpoint::receive() {
             fail(SHUNT_BTL_BROKEN, "its shared memory has been overwritten");
             return 1;
         }
- ++read;
+        ++read;
     } while (++fragments < most_fragments_per_poll && slots[read % slot_count].holds(read));
     ours_.slots_read.store(slots_read_ = read, std::memory_order_release);
     written_when_last_read_ = slots_written_;

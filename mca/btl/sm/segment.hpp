@@ -26,7 +26,9 @@ struct alignas(cache_line) Slot {
     std::uint32_t lengths;            // the payload's << 8 | the header's
     std::byte bytes[cache_line - 8];
 
-    bool holds(std::uint32_t fragments_before) const { return stamp.load(std::memory_order_acquire) == fragments_before + 1; }
+    bool holds(std::uint32_t fragments_before) const {
+        return stamp.load(std::memory_order_acquire) == fragments_before + 1;
+    }
 };
 
 // A single-copy read, in chunks that either process may take: the reader from the front, the owner from the back.

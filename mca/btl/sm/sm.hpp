@@ -35,9 +35,7 @@ public:
         const int fragments = has_fragment() ? receive() : 0;
         return is_copying_ ? fragments + copy() : fragments;
     }
-    bool has_fragment() const {
-        return theirs_.slots[slots_read_ % slot_count].holds(slots_read_);
-    }
+    bool has_fragment() const { return theirs_.slots[slots_read_ % slot_count].holds(slots_read_); }
     bool is_copying() const { return is_copying_; }
     bool peer_has_closed() const { return theirs_.closed.load(std::memory_order_acquire); }
     std::uint32_t ring_size() const { return segment_.ring_size(); }

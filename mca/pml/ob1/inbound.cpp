@@ -67,7 +67,8 @@ bool Inbound::feed(std::span<const std::byte> bytes) {
 bool Inbound::begin_message(const void* header, const void* payload, std::size_t length) {
     const auto frame = load<Frame>(header);
     if (mid_frame_ || corrupt_) return false;
-    if (const Envelope envelope{frame.context, frame.source, frame.tag}; frame.length == length && shape_of(envelope) == 0) {
+    if (const Envelope envelope{frame.context, frame.source, frame.tag};
+        frame.length == length && shape_of(envelope) == 0) {
         if (Request* request = common_.posted.take_match(envelope)) {
             Common::match(*request, peer_.rank, envelope, length);
             request->buffer.unpack(0, payload, std::min<std::uint64_t>(length, request->buffer.bytes));

@@ -17,7 +17,8 @@ constexpr std::uint64_t pieces_per_message = 4;
 constexpr std::uint64_t smallest_piece = 8 << 10;
 
 std::uint64_t piece_size(const bml::Lane& lane, std::uint64_t message_bytes) {
-    return std::min<std::uint64_t>(std::max(std::bit_ceil(message_bytes / pieces_per_message), smallest_piece), lane.max_payload);
+    return std::min<std::uint64_t>(std::max(std::bit_ceil(message_bytes / pieces_per_message), smallest_piece),
+                                   lane.max_payload);
 }
 
 } // namespace
@@ -118,8 +119,7 @@ Outbound::Emitted Outbound::announce(Request& request) {
     Announcement announcement{peer_.server.offer(request), buffer.bytes, whole ? Extra::message : Extra::nothing};
     Buffer extra = whole ? buffer : Buffer{};
     shunt_btl_key key{};
-    if (!whole && is_best_read(request) &&
-        peer_.server.expose_whole(announcement.offer, *lane_, key)) {
+    if (!whole && is_best_read(request) && peer_.server.expose_whole(announcement.offer, *lane_, key)) {
         announcement.extra = Extra::key;
         extra = Buffer::contiguous(&key, sizeof key);
     }

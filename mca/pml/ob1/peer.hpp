@@ -329,7 +329,8 @@ inline bool Outbound::try_send(Envelope envelope, const void* data, std::uint64_
 
 // A fragment that starts a message, on a lane that cannot fail. Mostly it is short, whole and next in line. That case
 // calls nothing, and so saves no registers.
-[[gnu::always_inline]] inline bool Inbound::eager(Common& common, const void* header, const void* payload, std::size_t length) {
+[[gnu::always_inline]] inline bool Inbound::eager(Common& common, const void* header, const void* payload,
+                                                  std::size_t length) {
     const auto frame = load<Frame>(header);
     Request* request = common.posted.next_in_line();
     if (mid_frame_ || corrupt_ || !request || frame.length != length || length > longest_short_copy ||
