@@ -149,7 +149,7 @@ void receive(const Buffer& room, const Route& from, MPI_Status* status) {
 
 void exchange(const Buffer& data, const Route& to, const Buffer& room, const Route& from, MPI_Status* status) {
     TransferPair pair;
-    const bool balanced = !from.nowhere() && room.bytes >= data.bytes / 2;
+    const bool balanced = !from.nowhere() && room.bytes >= data.bytes / 2 && to.peer != process.job->identity().rank;
     pair.start(data, to, room, from, balanced ? pml::SendMode::exchanging : pml::SendMode::blocking);
     engine.wait_until([&] { return pair.done(); });
     pair.conclude(to.comm, status);

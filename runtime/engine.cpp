@@ -22,6 +22,7 @@ constexpr unsigned spins_between_clocks = 64;
 // some tens of microseconds, which is nothing to a wait that has lasted this long.
 constexpr Nanos spin_time = 100 * microsecond;
 constexpr Nanos time_before_sleep = 5 * millisecond;
+constexpr Nanos time_before_sleep_alone_in_a_crowd = millisecond; // the limit may be a quota, which spinning uses up
 constexpr Nanos spin_time_before_costly_sleep = 30 * microsecond;
 constexpr long yields_between_counts = 16;
 constexpr Nanos yield_that_let_another_run = 10 * microsecond;
@@ -168,7 +169,8 @@ void Engine::idle(Patience& patience) {
 
     const Nanos idle_for = now - patience.idle_since;
     const bool shares_core = settings_.oversubscribed || now < running_->shares_core_until;
-    Nanos stay_awake = time_before_sleep;
+    Nanos stay_awake =
+        settings_.oversubscribed && !core_is_wanted ? time_before_sleep_alone_in_a_crowd : time_before_sleep;
     const bool yield_is_costly = now < running_->yield_is_costly_until;
     if (yield_is_costly) stay_awake = settings_.oversubscribed ? 0 : spin_time_before_costly_sleep;
 
@@ -196,8 +198,11 @@ void Engine::Running::yield(Nanos now) {
     // Waking sleepers slows the whole core, so it takes more than a few slow yields, or company as busy as ourselves.
     average_in(usual_turn, now - std::exchange(turn_began, after));
     average_in(usual_yield, after - now);
-    if (usual_yield > std::max(yield_that_lost_a_slice, turns_of_fair_company * usual_turn))
+    if (const Nanos bearable = std::max(yield_that_lost_a_slice, turns_of_fair_company * usual_turn);
+        usual_yield > bearable) {
         yield_is_costly_until = after + memory_of_company;
+        usual_yield = bearable; // so that the next yield decides afresh
+    }
 }
 
 void Engine::let_other_threads_in() {

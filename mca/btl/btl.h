@@ -153,7 +153,8 @@ struct shunt_btl {
                              uint64_t offset, void* token);
 
     /* Optional. Saves a copy of scattered data. On DONE the host packs the next fragment's payload at `*payload`, and
-     * at once calls `send` with that address and these lengths, which must then return DONE. */
+     * at once calls `send` with that address and these lengths, which must then return DONE. AGAIN is as for `send`.
+     * After DECLINED the host packs into its own memory. `length` may be 0. */
     shunt_btl_result (*reserve)(shunt_btl_endpoint*, size_t header_length, size_t length, void** payload);
 };
 

@@ -1,6 +1,6 @@
 // What a coll component is written against. An algorithm is a coroutine that posts sends and receives and awaits
 // them. In a blocking collective the wait happens in place and nothing ever suspends; in the background the coroutine
-// suspends, and an engine Task resumes it. So one text serves the blocking, nonblocking and persistent forms.
+// suspends, and an engine Task resumes it. So one text can serve the blocking, nonblocking and persistent forms.
 #pragma once
 
 #include <coroutine>

@@ -27,5 +27,7 @@ else
     for ranks in ${RANKS:-2 3 4 7}; do run "$ranks" tcp; done
     if (($# == 0)); then
         for transport in sm tcp; do MPI_TESTS_THREADS=1 selection='[threads]' run 3 $transport; done
+        SHUNT_MCA_btl_sm_ring_size=16k selection='[point_to_point]~[once]' run 2 sm
+        SHUNT_MCA_btl_sm_fallible=1 selection='[point_to_point]~[once]' run 2 sm
     fi
 fi

@@ -109,6 +109,28 @@ TEST_CASE("send-receive shifts data round a ring", "[point_to_point]") {
     }
 }
 
+// On one host these go in many pieces through a ring, or, past a limit, straight from one process to the other.
+TEST_CASE("long messages cross, scattered on either side or neither", "[point_to_point]") {
+    const int next = next_rank(), previous = previous_rank();
+    for (const int count : {16385, 300001, (1 << 20) + 1}) {
+        if (count > 300001 && size_of() != 2) continue;
+        MPI_Datatype scattered = every_other(count);
+        const std::vector<int> own = pattern(count, rank_in()), theirs = pattern(count, previous);
+        std::vector<int> dense(count), sparse(2 * count, -1), expected(2 * count, -1);
+        for (int i = 0; i < count; ++i) expected[2 * i] = theirs[i];
+        OK(MPI_Sendrecv(own.data(), count, MPI_INT, next, 1, dense.data(), count, MPI_INT, previous, 1, world,
+                        MPI_STATUS_IGNORE));
+        REQUIRE((dense == theirs));
+        OK(MPI_Sendrecv(own.data(), count, MPI_INT, next, 2, sparse.data(), 1, scattered, previous, 2, world,
+                        MPI_STATUS_IGNORE));
+        REQUIRE((sparse == expected));
+        OK(MPI_Sendrecv(sparse.data(), 1, scattered, previous, 3, dense.data(), count, MPI_INT, next, 3, world,
+                        MPI_STATUS_IGNORE));
+        REQUIRE((dense == own));
+        OK(MPI_Type_free(&scattered));
+    }
+}
+
 TEST_CASE("a transfer outlives its freed datatype and communicator", "[point_to_point]") {
     constexpr int count = 30000;
     MPI_Comm comm = MPI_COMM_NULL;

@@ -78,6 +78,24 @@ TEST_CASE("a receive can be cancelled until it matches", "[requests]") {
     }
 }
 
+TEST_CASE("runs of like receives match oldest first, across wildcards and cancellation", "[requests]") {
+    constexpr int tags[] = {5, 5, MPI_ANY_TAG, MPI_ANY_TAG, 5, 5, 6, 6, MPI_ANY_TAG};
+    constexpr int count = std::size(tags);
+    for (int cancelled = 0; cancelled < count; ++cancelled) {
+        std::vector<int> values(count, -1), expected(count, -1);
+        MPI_Request requests[count];
+        for (int i = 0; i < count; ++i) OK(MPI_Irecv(&values[i], 1, MPI_INT, 0, tags[i], MPI_COMM_SELF, &requests[i]));
+        OK(MPI_Cancel(&requests[cancelled]));
+        for (int i = 0; i < count; ++i) {
+            if (i == cancelled) continue;
+            OK(MPI_Send(&i, 1, MPI_INT, 0, tags[i] == 6 ? 6 : 5, MPI_COMM_SELF));
+            expected[i] = i;
+        }
+        OK(MPI_Waitall(count, requests, MPI_STATUSES_IGNORE));
+        REQUIRE((values == expected));
+    }
+}
+
 TEST_CASE("each request's error goes in its own status", "[requests]") {
     Receives some;
     const int two[2] = {};

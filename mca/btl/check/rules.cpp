@@ -23,7 +23,8 @@ constexpr RuleText texts[] = {
     {"busy-peer", "A peer that reads nothing for a while is not a dead link, and loses nothing."},
     {"buffers",
      "After `send` returns, the header is the host's again; so is the payload, unless the result is PENDING, which "
-     "needs a token and is followed by one `completed`. The BTL never writes to either."},
+     "needs a token and is followed by one `completed`. The BTL never writes to either. After `reserve` returns DONE "
+     "with an address, `send` takes that payload at once."},
     {"place",
      "`place` is asked at most once for a fragment, after all earlier ones were received. The BTL writes only the "
      "payload there, and passes that address to `received`."},

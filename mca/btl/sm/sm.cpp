@@ -224,8 +224,7 @@ namespace {
 const shunt_parameter parameters[] = {
     {"btl_sm_exclusivity", SHUNT_PARAMETER_INTEGER, "65535", "Of the transports that reach a peer, the highest is used",
      0, INT32_MAX},
-    {"btl_sm_eager_limit", SHUNT_PARAMETER_INTEGER, "64k",
-     "Longer messages wait for their receive, and are copied once", 0, 16 << 20},
+    {"btl_sm_eager_limit", SHUNT_PARAMETER_INTEGER, "64k", "Longer messages wait for their receive", 0, 16 << 20},
     {"btl_sm_max_send_size", SHUNT_PARAMETER_INTEGER, "32k",
      "The largest piece put in the ring, and at most a quarter of it", SHUNT_BTL_MIN_PAYLOAD, 4 << 20},
     {"btl_sm_ring_size", SHUNT_PARAMETER_INTEGER, "0",

@@ -28,7 +28,8 @@ const Parameter batch_size{{"pml_ob1_batch_size", SHUNT_PARAMETER_INTEGER, "64k"
                             "Bytes of a burst of sends to gather into one fragment; 0 sends each message at once"}};
 const Parameter exchange_limit{
     {"pml_ob1_exchange_limit", SHUNT_PARAMETER_INTEGER, "4m",
-     "Within a host, a rank that receives while it sends streams up to this many bytes, rather than having them read"}};
+     "Within a host, a rank that receives while it sends streams up to this many bytes, rather than having them read. "
+     "Not used when ranks outnumber cores"}};
 const Parameter max_range{{"pml_ob1_max_range", SHUNT_PARAMETER_INTEGER, "4m",
                            "The most of a long message that is asked of one network lane at a time", 4096, gibibyte}};
 
