@@ -61,9 +61,9 @@ private:
     // Each field turns a circle by an irrational fraction, so consecutive tags or sources spread evenly over it, and
     // collide less than random places would.
     std::size_t home_of(const Envelope& key) const {
-        const std::uint64_t turns = static_cast<std::uint32_t>(key.tag) * 0x9e3779b97f4a7c15 +
-                                    static_cast<std::uint32_t>(key.source) * 0x6a09e667f3bcc909 +
-                                    key.context * 0xbb67ae8584caa73b;
+        const std::uint64_t turns = static_cast<std::uint32_t>(key.tag) * 0x9e3779b97f4a7c15U +
+                                    static_cast<std::uint32_t>(key.source) * 0x6a09e667f3bcc909U +
+                                    key.context * 0xbb67ae8584caa73bU;
         return turns >> shift_;
     }
 
