@@ -117,8 +117,8 @@ public:
         if (bytes > 128) return each([=](Address a, Address p) { move(a, p, bytes); });
         // A line or two, and then a gap, is more than processors foresee far enough.
         const Address ahead = blocks_fetched_ahead * static_cast<Address>(stride);
-        if (bytes > 64) return each([=](Address a, Address p) { fetch(a + ahead), move_ends<64>(a, p, bytes); });
-        if (bytes > 32) return each([=](Address a, Address p) { fetch(a + ahead), move_ends<32>(a, p, bytes); });
+        if (bytes > 64) return each([=](Address a, Address p) { fetch(a + ahead, p), move_ends<64>(a, p, bytes); });
+        if (bytes > 32) return each([=](Address a, Address p) { fetch(a + ahead, p), move_ends<32>(a, p, bytes); });
         if (bytes > 16) return each([=](Address a, Address p) { move_ends<16>(a, p, bytes); });
         if (bytes > 8) return each([=](Address a, Address p) { move_ends<8>(a, p, bytes); });
         if (bytes > 4) return each([=](Address a, Address p) { move_ends<4>(a, p, bytes); });
@@ -127,8 +127,10 @@ public:
 
 private:
     static constexpr Address blocks_fetched_ahead = 32;
+    static constexpr Address packed_bytes_fetched_ahead = 1024;
 
-    static void fetch(Address at) {
+    static void fetch(Address at, Address packed) {
+        __builtin_prefetch(reinterpret_cast<const void*>(packed + packed_bytes_fetched_ahead));
         __builtin_prefetch(reinterpret_cast<const void*>(at));
     }
 
