@@ -73,10 +73,14 @@ def sweep(session: Session) -> None:
         plot_sweep(session, results, powers)
 
 
+def is_cliff(times_better: float | None) -> bool:
+    return times_better is not None and times_better * CLIFF < 1
+
+
 def measure_suspects_again(session: Session, results: Results, keys: Sequence[str], ranks: int) -> None:
     """Among hundreds of quick measurements some seem behind by chance. These get the longer method of the rows."""
     (transport,) = session.transports
-    suspects = [key for key in keys if (results.times_better(transport, key, True) or 1) * CLIFF < 1]
+    suspects = [key for key in keys if is_cliff(results.times_better(transport, key, True))]
     for first in range(0, len(suspects), SUSPECTS_PER_RUN):
         batch = suspects[first : first + SUSPECTS_PER_RUN]
         again = collect(session, batch, repeats=13, seconds=0.04, ranks=ranks, libraries=results.libraries)
@@ -88,7 +92,7 @@ def print_sweep(session: Session, results: Results, transport: str, keys: Sequen
     summary, cliffs = [], []
     for name in dict.fromkeys(key.partition(":")[0] for key in ratios):
         own = {int(key.partition(":")[2]): ratio for key, ratio in ratios.items() if key.startswith(name + ":")}
-        behind = [size for size, ratio in own.items() if ratio * CLIFF < 1]
+        behind = [size for size, ratio in own.items() if is_cliff(ratio)]
         ordered = sorted(own.values())
         extremes = (ordered[0], ordered[len(ordered) // 2], ordered[-1])
         summary.append([name, str(len(own)), *(f"{ratio:.2f}" for ratio in extremes), str(len(behind))])
