@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .libraries import BenchError, Library, parse_results, run_job
+from .libraries import BenchError, Library, Shunt, parse_results, run_job
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Session:
 
     def complain(self, library: Library, where: str, problem: str) -> None:
         print(f"bench: {library.name}, {where}: {problem}", file=sys.stderr)
-        self.shunt_failed |= library.name == "shunt"
+        self.shunt_failed |= isinstance(library, Shunt)
 
 
 @dataclass(frozen=True)
