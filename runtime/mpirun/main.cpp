@@ -34,7 +34,7 @@ void fill_closed_streams() {
     }
 }
 
-int run(const Options& options) {
+int run(Options options) {
     if (options.help || options.version) {
         std::fputs(options.help ? usage().c_str() : "mpirun (Shunt) " PACKAGE_VERSION "\n", stdout);
         return 0;
@@ -42,6 +42,7 @@ int run(const Options& options) {
     for (const auto& [name, setting] : options.settings) override_parameter(name, setting.value, setting.origin);
     check_declared_parameters(); // mpirun's own, and the files. The ranks check the rest
     Placement::requested();
+    export_listed_variables(options);
 
     const std::optional<Child> launcher = plan_handoff(options);
     if (options.show_only) {

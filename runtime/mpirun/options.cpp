@@ -7,6 +7,7 @@
 #include <span>
 
 #include "framework/diagnostics.hpp"
+#include "framework/parameter.hpp"
 #include "framework/status.hpp"
 #include "framework/text.hpp"
 
@@ -15,6 +16,18 @@ namespace {
 
 Error bad_usage(const std::string& message) {
     return {Status::bad_input, message};
+}
+
+// Takes NAME or NAME=VALUE. `asker` is the option or parameter, for messages.
+void export_variable(Environment& exports, const std::string& entry, const std::string& asker = "-x") {
+    if (entry.empty() || entry[0] == '=') throw bad_usage(asker + " needs NAME or NAME=VALUE, not \"" + entry + '"');
+    if (entry.find('=') != std::string::npos) {
+        set_entry(exports, entry);
+    } else if (const char* value = std::getenv(entry.c_str())) {
+        exports[entry] = value;
+    } else {
+        report(asker + ' ' + entry + " has no effect, because that variable is not set");
+    }
 }
 
 struct Parser {
@@ -36,23 +49,12 @@ struct Parser {
         options.settings[canonical_parameter_name(name)] = {value, Setting::Source::command_line, "command line"};
     }
 
-    void export_variable(const std::string& entry) {
-        if (entry.empty() || entry[0] == '=') throw bad_usage("-x needs NAME or NAME=VALUE, not \"" + entry + '"');
-        if (entry.find('=') != std::string::npos) {
-            set_entry(application().exports, entry);
-        } else if (const char* value = std::getenv(entry.c_str())) {
-            application().exports[entry] = value;
-        } else {
-            report("-x " + entry + " has no effect, because that variable is not set");
-        }
-    }
-
     void tune() {
         for (const std::string& path : split_list(values[0])) {
             ParameterFile file = read_parameter_file(path);
             file.settings.merge(tuned);
             tuned = std::move(file.settings);
-            for (const std::string& entry : file.exports) export_variable(entry);
+            for (const std::string& entry : file.exports) export_variable(application().exports, entry);
         }
     }
 
@@ -97,7 +99,7 @@ const Flag flags[] = {
      [](Parser& p) { p.set(p.values[0], p.values[1]); }},
     {"tune", "FILE", "read parameters and -x options from a file", [](Parser& p) { p.tune(); }},
     {"x", "NAME[=VALUE]", "put a variable in the ranks' environment",
-     [](Parser& p) { p.export_variable(p.values[0]); }},
+     [](Parser& p) { export_variable(p.application().exports, p.values[0]); }},
     {"wdir wd", "FOLDER", "start the ranks in a folder", [](Parser& p) { p.application().folder = p.values[0]; }},
     {"bind-to", "LEVEL", "none, hwthread, core, l1cache, l2cache, l3cache, numa or package",
      [](Parser& p) { p.set("hwloc_base_binding_policy", p.values[0]); }},
@@ -200,6 +202,22 @@ Options parse_options(const std::vector<std::string>& arguments) {
     }
     parser.options.settings.merge(parser.tuned);
     return std::move(parser.options);
+}
+
+void export_listed_variables(Options& options) {
+    const Settings settings = user_settings();
+    const auto list = settings.find(variable_list);
+    if (list == settings.end()) return;
+    const auto chosen = settings.find(list->first + "_delimiter");
+    const std::string delimiter = chosen == settings.end() ? ";" : chosen->second.value;
+    if (delimiter.size() != 1) {
+        throw bad_usage(format("%s (%s) must be one character, not \"%s\"", chosen->first.c_str(),
+                               chosen->second.origin.c_str(), delimiter.c_str()));
+    }
+    Environment listed;
+    for (const std::string& entry : split_list(list->second.value, delimiter[0]))
+        export_variable(listed, entry, list->first);
+    for (Application& application : options.applications) application.exports.merge(Environment(listed));
 }
 
 std::string usage() {

@@ -20,11 +20,11 @@ runs_directly() {
 takes_over() {
     echo "parts, parameters, variables and input are handed over"
     mkdir -p there
-    echo 'bml_report = 1' >tuning
+    printf '%s\n' 'bml_report = 1' 'mca_base_env_list = C=3' >tuning
     # shellcheck disable=SC2016 # the rank's shell expands these
     succeeds mpirun "$@" --tune tuning --mca btl_tcp_sndbf 1 -x 'A=1 ;=' -n 1 --host a sh -c 'cat && exec ./probe' \
-        : -n 1 --host b -x B=2 --wdir "$scratch/there" sh -c 'echo "$A|$B|$(pwd)" && exec ../probe' <<<input
-    expect_lines input "rank 0 of 2 on a, part 0" "1 ;=|2|$scratch/there" "rank 1 of 2 on b, part 1"
+        : -n 1 --host b -x B=2 --wdir "$scratch/there" sh -c 'echo "$A|$B|$C|$(pwd)" && exec ../probe' <<<input
+    expect_lines input "rank 0 of 2 on a, part 0" "1 ;=|2|3|$scratch/there" "rank 1 of 2 on b, part 1"
     expect 'rank 1 on b: lane tcp:rail. to rank 0' err
     refute ' lost |failovers [1-9]' err
     expect_count 1 'unknown parameter' err

@@ -18,6 +18,12 @@ mkdir elsewhere
 quietly env C=3 mpirun -x A='1 =;' -x C -n 1 sh -c 'echo "$A|$B|$C|$(pwd)|$1|$2"' - '' '-n *' \
     : -x B=2 --wdir elsewhere -n 1 sh -c 'echo "$A|$B|$PWD"'
 expect_lines "1 =;||3|$scratch||-n *" "1 =;|2|$(realpath elsewhere)"
+quietly mpirun --mca mca_base_env_list 'A=1,2;B=3' -n 1 sh -c 'echo "$A|$B"' : -x B=4 -n 1 sh -c 'echo "$A|$B"'
+expect_lines "1,2|3" "1,2|4"
+quietly env OMPI_MCA_mca_base_env_list='A=1;2+B=3' mpirun --mca mca_base_env_list_delimiter + -n 1 sh -c 'echo "$A|$B"'
+expect_lines "1;2|3"
+expect_status 1 mpirun --mca mca_base_env_list A=1 --mca mca_base_env_list_delimiter '' true
+expect 'mca_base_env_list_delimiter \(command line\) must be one character' err
 quietly mpirun -n 1 mpirun -n 2 ./probe
 expect_count 2 "^rank . of 2" out
 
