@@ -1,6 +1,7 @@
 // Visiting a range of a layout's bytes: packing, unpacking and listing runs.
 #include <algorithm>
 
+#include "framework/copy.hpp"
 #include "framework/layout.hpp"
 
 namespace shunt {
@@ -83,18 +84,10 @@ public:
     explicit Copier(const void* packed) : packed_(reinterpret_cast<Address>(packed)) {}
 
     void block(Address at, std::uint64_t bytes) {
-        if (bytes > 32)
-            move(at, packed_, bytes);
-        else if (bytes >= 16)
-            move_ends<16>(at, packed_, bytes);
-        else if (bytes >= 8)
-            move_ends<8>(at, packed_, bytes);
-        else if (bytes >= 4)
-            move_ends<4>(at, packed_, bytes);
-        else if (bytes >= 2)
-            move_ends<2>(at, packed_, bytes);
+        if constexpr (direction == Direction::pack)
+            copy_bytes(reinterpret_cast<void*>(packed_), reinterpret_cast<const void*>(at), bytes);
         else
-            move(at, packed_, 1);
+            copy_bytes(reinterpret_cast<void*>(at), reinterpret_cast<const void*>(packed_), bytes);
         packed_ += bytes;
     }
 

@@ -94,10 +94,9 @@ void Engine::stop() {
     flush_wanted_ = flush_timer_set_ = helper_parked_ = false;
 }
 
-bool Engine::make_way() {
+void Engine::make_way() {
     keep_house(monotonic_now());
     let_other_threads_in();
-    return true;
 }
 
 void Engine::schedule(Task& task) {

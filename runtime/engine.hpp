@@ -78,7 +78,11 @@ public:
 
     // One round on behalf of MPI_Test and its like, which programs call in a loop: if that finds nothing while ranks
     // outnumber cores, it yields the core. False if there is no point in looking again yet.
-    bool poll() { return progress() != 0 || (settings_.oversubscribed && make_way()); }
+    bool poll() {
+        if (progress() != 0) return true;
+        if (settings_.oversubscribed) make_way();
+        return settings_.oversubscribed;
+    }
 
     // Makes progress until `done()`, spinning, yielding or sleeping as suits the host. Other application threads get
     // the lock in between. Sends held for a batch go out even if there is nothing to wait for.
@@ -144,7 +148,7 @@ private:
     void keep_house(Nanos now);
     void idle(Patience& patience);
     void sleep(Nanos at_most);
-    bool make_way();
+    void make_way();
     void let_other_threads_in();
     void set_flush_timer();
     void rouse_helper();

@@ -69,7 +69,7 @@ inline void Endpoint::note_use() {
     }
 }
 
-inline shunt_btl_result Endpoint::publish(Slot& slot, std::size_t header_length, std::size_t length) {
+inline void Endpoint::publish(Slot& slot, std::size_t header_length, std::size_t length) {
     slot.lengths = static_cast<std::uint32_t>(length << 8 | header_length);
     slot.stamp.store(++slots_written_, std::memory_order_release);
     // Stores take effect in order, so in a burst each would wait alone for its line to come from the reader's cache.
@@ -78,7 +78,6 @@ inline shunt_btl_result Endpoint::publish(Slot& slot, std::size_t header_length,
         fetch_for_writing(&ours_.slots[(slots_written_ + slots_fetched_ahead) % slot_count]);
     note_use();
     knock_if_wished(wish_fragments);
-    return SHUNT_BTL_DONE;
 }
 
 bool Endpoint::has_room(std::uint64_t ring_end) {
@@ -109,7 +108,8 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
     Slot& slot = ours_.slots[slots_written_ % slot_count];
     copy_short(slot.bytes, header, header_length);
     copy_short(slot.bytes + header_length, payload, length);
-    return publish(slot, header_length, length);
+    publish(slot, header_length, length);
+    return SHUNT_BTL_DONE;
 }
 
 [[gnu::noinline]] shunt_btl_result Endpoint::send_through_ring(const void* header, std::size_t header_length,

@@ -60,7 +60,7 @@ private:
     bool fits(std::uint64_t ring_end);
     shunt_btl_result send_through_ring(const void* header, std::size_t header_length, const void* payload,
                                        std::size_t length);
-    shunt_btl_result publish(Slot& slot, std::size_t header_length, std::size_t length);
+    void publish(Slot& slot, std::size_t header_length, std::size_t length);
     int receive();
     int copy();
     void knock_if_wished(Wish wish) {
