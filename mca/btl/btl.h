@@ -100,7 +100,8 @@ typedef struct shunt_btl_module {
 } shunt_btl_module;
 
 enum {
-    SHUNT_BTL_CANNOT_FAIL = 1 /* a connection, once made, lasts as long as both processes: nothing is kept to replay */
+    /* A connection, once made, lasts as long as both processes. If both ends say so, nothing is kept to replay. */
+    SHUNT_BTL_CANNOT_FAIL = 1
 };
 
 /* What a peer needs to read exposed memory. */

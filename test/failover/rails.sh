@@ -66,6 +66,32 @@ for fault in down drop; do
     expect 'lane tcp:rail0 to rank 1: sent [1-9]' "$err"
 done
 
+# With both rails in one subnet, each interface reaches both of the other host's.
+for n in 0 1; do
+    on a "ip -4 address flush rail$n; ip address add 10.7.0.1$n/24 dev rail$n"
+    on b "ip -4 address flush rail$n; ip address add 10.7.0.2$n/24 dev rail$n"
+done
+on b nft -f - <<'END'
+table inet pairs {
+    counter crossed {}
+    chain lose { type filter hook prerouting priority 0; ip saddr . ip daddr { 10.7.0.10 . 10.7.0.20, 10.7.0.11 . 10.7.0.21 } drop; }
+    chain count { type filter hook prerouting priority 1; ip saddr . ip daddr { 10.7.0.10 . 10.7.0.21, 10.7.0.11 . 10.7.0.20 } counter name crossed; }
+}
+END
+# Since the last call.
+crossed_bytes() { on b nft reset counter inet pairs crossed | awk '$1 == "packets" { print $4 }'; }
+start_checked "only lanes from one rail to the other work, until the better ones take over" 2 --sizes bulk
+wait_for 'cannot open tcp:rail0 to rank . on . \(.+\); using tcp:rail(0->rail1|1->rail0)' "$err"
+(($(crossed_bytes) > 250000)) || fail "the job did not run on the crossed lanes: $(cat "$events")"
+on b nft flush chain inet pairs lose
+wait_for_lines 2 "$(event up tcp:rail0)" "$events"
+more_rounds
+crossed_bytes >/dev/null
+more_rounds
+(($(crossed_bytes) < 50000)) || fail "long messages still take a lane of last resort: $(cat "$events")"
+finish_checked
+expect 'rank 0 on a: lane tcp:rail(0->rail1|1->rail0) to rank 1: sent [0-9]{6}' "$err"
+
 for host in a b; do
     for n in 0 1; do on $host ip address add "fd09:$n::$host/64" dev rail$n nodad; done
 done

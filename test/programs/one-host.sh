@@ -20,6 +20,13 @@ for btl in sm tcp; do
     passes $btl 5 --rounds 15 --collectives --datatypes
 done
 
+echo "the two ends differ on whether sm can fail"
+checked=("$SHUNT_BUILD/test/programs/checked" --rounds 10)
+mpirun --timeout 240 --mca btl self,sm -n 1 "${checked[@]}" : -n 1 env SHUNT_MCA_btl_sm_fallible=1 "${checked[@]}" \
+    >"$scratch/out" 2>&1 || fail "$(cat "$scratch/out")"
+expect '^checked: OK: .* 10 rounds' "$scratch/out"
+refute ' lost ' "$scratch/out"
+
 # With no launcher it is a job of one.
 "$SHUNT_BUILD/test/programs/checked" --rounds 5 >"$scratch/out"
 expect '^checked: OK: .* 5 rounds' "$scratch/out"

@@ -12,7 +12,8 @@ void put(std::string& bytes, const Number& number) {
     bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
-void put_text(std::string& bytes, const std::string& text) {
+void put_text(std::string& bytes, std::string_view text) {
+    text = text.substr(0, UINT8_MAX);
     put(bytes, static_cast<std::uint8_t>(text.size()));
     bytes += text;
 }
@@ -43,9 +44,11 @@ std::string Card::encode() const {
     for (const Module& module : modules) {
         const std::size_t size_before = bytes.size();
         put_text(bytes, module.btl);
+        put_text(bytes, module.device);
         put_text(bytes, module.address);
         put(bytes, module.preference);
         put(bytes, module.max_payload);
+        put(bytes, module.flags);
         if (bytes.size() > SHUNT_BTL_MIN_PAYLOAD) return bytes.substr(0, size_before);
     }
     return bytes;
@@ -58,8 +61,9 @@ std::optional<Card> Card::decode(std::string_view bytes) {
     if (!take(bytes, card.secret) || !take(bytes, card.edition)) return {};
     while (!bytes.empty()) {
         Module& module = card.modules.emplace_back();
-        const bool whole = take_text(bytes, module.btl) && take_text(bytes, module.address) &&
-                           take(bytes, module.preference) && take(bytes, module.max_payload);
+        const bool whole = take_text(bytes, module.btl) && take_text(bytes, module.device) &&
+                           take_text(bytes, module.address) && take(bytes, module.preference) &&
+                           take(bytes, module.max_payload) && take(bytes, module.flags);
         if (!whole || module.address.size() > SHUNT_BTL_MAX_ADDRESS || module.max_payload < SHUNT_BTL_MIN_PAYLOAD) {
             return {};
         }

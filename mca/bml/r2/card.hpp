@@ -14,9 +14,11 @@ namespace shunt::bml::r2 {
 struct Card {
     struct Module {
         std::string btl;
+        std::string device;  // only to name lanes by
         std::string address; // empty while the module has none
         std::uint32_t preference = 0;
         std::uint32_t max_payload = 0;
+        std::uint32_t flags = 0; // its BTL's
 
         bool operator==(const Module&) const = default;
     };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <set>
 #include <utility>
 
 #include "framework/json.hpp"
@@ -23,14 +24,14 @@ constexpr int largest_job_listed_by_rank = 64;
 struct Totals {
     std::uint64_t sent = 0, received = 0, failovers = 0;
     Nanos down = 0;
-    int peers = 0;
+    std::set<int> peers;
 
     void add(const Path& path, Nanos now) {
         sent += path.bytes_sent;
         received += path.bytes_received;
         failovers += path.failovers;
         down = std::max(down, path.time_down + (path.lost_at == never ? 0 : now - path.lost_at));
-        ++peers;
+        peers.insert(path.peer);
     }
     std::string text() const {
         return format("sent %" PRIu64 " B, received %" PRIu64 " B, failovers %" PRIu64 ", down %.2f s", sent, received,
@@ -54,7 +55,7 @@ std::string Journal::name_of(int peer) {
 
 void Journal::up(const Path& path) {
     record("up", path.peer, &path, {}, nullptr);
-    if (settings_.verbosity >= 1) settings_.tell_user("opened " + path.name() + " to " + name_of(path.peer));
+    if (settings_.verbosity >= 1) settings_.tell_user("opened " + path.name + " to " + name_of(path.peer));
 }
 
 // A job that starts without one of its rails has less to fall back on than its user thinks.
@@ -62,21 +63,21 @@ void Journal::unavailable(const Path& path, const Path* replacement) {
     if (path.last_resort) return;
     record("unavailable", path.peer, &path, path.cause, replacement);
     if (!replacement) return;
-    say("unavailable " + path.name(), "cannot open " + path.name() + " to " + name_of(path.peer) + " (" + path.cause +
-                                          "); using " + replacement->name());
+    say("unavailable " + path.local->name,
+        "cannot open " + path.name + " to " + name_of(path.peer) + " (" + path.cause + "); using " + replacement->name);
 }
 
 void Journal::lost(const Path& path, const Path* replacement) {
     record("lost", path.peer, &path, path.cause, replacement);
     if (!replacement) return; // the line about the outage says it all
-    say("lost " + path.name(), "lost " + path.name() + " to " + name_of(path.peer) + " (" + path.cause +
-                                   "); now using " + replacement->name() + (replacement == &path ? " again" : ""));
+    say("lost " + path.local->name, "lost " + path.name + " to " + name_of(path.peer) + " (" + path.cause +
+                                        "); now using " + replacement->name + (replacement == &path ? " again" : ""));
 }
 
 void Journal::restored(const Path& path, Nanos down_for) {
     record("restored", path.peer, &path, {}, nullptr);
-    say("restored " + path.name(),
-        format("%s to %s is back after %.1f s", path.name().c_str(), name_of(path.peer).c_str(), to_seconds(down_for)));
+    say("restored " + path.local->name,
+        format("%s to %s is back after %.1f s", path.name.c_str(), name_of(path.peer).c_str(), to_seconds(down_for)));
 }
 
 void Journal::outage(int peer, const std::string& rails) {
@@ -88,7 +89,7 @@ void Journal::outage(int peer, const std::string& rails) {
 void Journal::resumed(const Path& path, Nanos down_for) {
     record("resumed", path.peer, &path, {}, &path);
     say("resumed", format("resumed with %s after %.1f s; now using %s", name_of(path.peer).c_str(),
-                          to_seconds(down_for), path.name().c_str()));
+                          to_seconds(down_for), path.name.c_str()));
 }
 
 void Journal::unreachable(int peer, const std::string& rails) {
@@ -99,7 +100,7 @@ void Journal::unreachable(int peer, const std::string& rails) {
 void Journal::unanswered(const Path& path, Nanos waited) {
     say("unanswered",
         format("%s has taken a connection over %s but not answered in %.0f s. Is it stopped? Still waiting",
-               name_of(path.peer).c_str(), path.name().c_str(), to_seconds(waited)));
+               name_of(path.peer).c_str(), path.name.c_str(), to_seconds(waited)));
 }
 
 void Journal::say(const std::string& topic_name, std::string line) {
@@ -134,9 +135,9 @@ void Journal::record(const char* event, int peer, const Path* path, const std::s
     std::string line =
         format(R"({"time":%lld.%06ld,"rank":%d,"host":%s,"peer":%d,"event":"%s")", static_cast<long long>(time.tv_sec),
                time.tv_nsec / 1000, job_.identity().rank, json_string(job_.identity().host).c_str(), peer, event);
-    if (path) line += R"(,"lane":)" + json_string(path->name());
+    if (path) line += R"(,"lane":)" + json_string(path->name);
     if (!cause.empty()) line += R"(,"cause":)" + json_string(cause);
-    if (replacement) line += R"(,"using":)" + json_string(replacement->name());
+    if (replacement) line += R"(,"using":)" + json_string(replacement->name);
     if (path) line += format(R"(,"sent":%)" PRIu64 R"(,"received":%)" PRIu64, path->bytes_sent, path->bytes_received);
     line += "}\n";
     if (::write(log_.get(), line.data(), line.size()) >= 0) return;
@@ -151,17 +152,18 @@ void Journal::report(const std::vector<const Path*>& paths) {
     std::map<std::string, Totals> by_device;
     for (const Path* path : paths) {
         if (identity.size > largest_job_listed_by_lane) {
-            by_device[path->name()].add(*path, now);
+            by_device[path->local->name].add(*path, now);
             continue;
         }
         Totals totals;
         totals.add(*path, now);
-        settings_.tell_user(format("lane %s to rank %d: %s", path->name().c_str(), path->peer, totals.text().c_str()));
+        settings_.tell_user(format("lane %s to rank %d: %s", path->name.c_str(), path->peer, totals.text().c_str()));
     }
     for (const auto& [name, totals] : by_device) {
         if (identity.size > largest_job_listed_by_rank && identity.local_rank != 0 && totals.failovers == 0) continue;
-        settings_.tell_user(format("lane %s to %d rank%s: %s", name.c_str(), totals.peers, totals.peers == 1 ? "" : "s",
-                                   totals.text().c_str()));
+        const std::size_t peers = totals.peers.size();
+        settings_.tell_user(
+            format("lane %s to %zu rank%s: %s", name.c_str(), peers, peers == 1 ? "" : "s", totals.text().c_str()));
     }
 }
 

@@ -10,10 +10,10 @@ namespace shunt::bml::r2 {
 // A pair of modules, ours and a peer's, that could carry a lane, with all that is remembered between its connections.
 struct Path : Lane {
     const Module* local = nullptr;
+    std::string name; // the local module's, and the peer's device if that is called otherwise: "tcp:eth0->eth1"
     std::uint16_t local_number = 0;
     std::uint16_t remote_number = 0;
     std::uint32_t preference = 0;
-    bool last_resort = true;
     bool banned = false; // a peer has either lanes that can fail or one that cannot, and this is of the other sort
 
     // The handshake. See Frame for the numbering of attempts.
@@ -49,7 +49,6 @@ struct Path : Lane {
     Nanos time_down = 0;
 
     bool is_up() const { return connection && connection->lane; }
-    const std::string& name() const { return local->name; }
 };
 
 } // namespace shunt::bml::r2

@@ -281,7 +281,7 @@ void Route::note_up(Path& path) {
 
 void Route::note_loss(Path& path, Nanos now) {
     if (path.cannot_fail) {
-        if (!around_.departures_expected) abort_for_dead_peer(path.name() + ": " + path.cause);
+        if (!around_.departures_expected) abort_for_dead_peer(path.name + ": " + path.cause);
         path.banned = true;
     }
     const Nanos halvings = std::min<Nanos>((now - path.up_since) / holdoff_half_life, 62);

@@ -77,9 +77,11 @@ Path& Route::path_for(std::uint16_t local, std::uint16_t remote) {
     path.btl = module.transport->btl;
     path.module = module.traits;
     path.max_payload = std::min(module.traits->max_payload, card_.modules[remote].max_payload);
-    path.cannot_fail = (path.btl->flags & SHUNT_BTL_CANNOT_FAIL) != 0;
+    path.cannot_fail = (path.btl->flags & card_.modules[remote].flags & SHUNT_BTL_CANNOT_FAIL) != 0;
     path.peer = peer_;
     path.local = &module;
+    const std::string& far_device = card_.modules[remote].device;
+    path.name = far_device == module.traits->device ? module.name : module.name + "->" + far_device;
     path.local_number = local;
     path.remote_number = remote;
     path.preference = std::min(module.traits->preference, card_.modules[remote].preference);
@@ -108,7 +110,7 @@ std::string Route::describe_rails() const {
     std::vector<std::string> rails;
     for (const auto& path : paths_) {
         if (path->last_resort && !path->ever_up) continue;
-        rails.push_back(path->name() + " (" + (path->cause.empty() ? "no answer" : path->cause) + ")");
+        rails.push_back(path->name + " (" + (path->cause.empty() ? "no answer" : path->cause) + ")");
     }
     if (!rails.empty()) return join(rails, ", ");
 

@@ -126,8 +126,12 @@ bool Transports::refresh_card() {
         char address[SHUNT_BTL_MAX_ADDRESS];
         shunt_btl* btl = module.transport->btl;
         const std::size_t length = std::min(btl->address(btl, module.index, address), sizeof address);
-        current.push_back(
-            {module.transport->name, {address, length}, module.traits->preference, module.traits->max_payload});
+        current.push_back({module.transport->name,
+                           module.traits->device,
+                           {address, length},
+                           module.traits->preference,
+                           module.traits->max_payload,
+                           btl->flags});
     }
     if (current == card_.modules && card_.edition != 0) return false;
     card_.modules = std::move(current);

@@ -233,7 +233,7 @@ const shunt_parameter parameters[] = {
     {"btl_sm_single_copy", SHUNT_PARAMETER_BOOLEAN, "true",
      "Copy long messages straight between processes, where the system permits it"},
     {"btl_sm_fallible", SHUNT_PARAMETER_BOOLEAN, "false",
-     "Number, keep and acknowledge messages as on a network, to measure what that costs. Set it on all ranks or none"},
+     "Number, keep and acknowledge messages as on a network, to measure what that costs"},
 };
 
 const shunt_btl_component component{{SHUNT_BTL_VERSION, sizeof component, "btl", "sm",

@@ -56,10 +56,10 @@ bool Puller::pump() {
 
 void Puller::assign_ranges() {
     if (orphans_.empty() && to_assign_.empty()) return;
-    std::uint32_t best = 0;
-    for (const auto& work : peer_.lanes) best = std::max(best, work->lane.module->exclusivity);
+    std::uint64_t best = 0;
+    for (const auto& work : peer_.lanes) best = std::max(best, work->lane.tier());
     double total_rate = 0;
-    for (const auto& work : peer_.lanes) total_rate += work->lane.module->exclusivity == best ? work->pace.rate() : 0;
+    for (const auto& work : peer_.lanes) total_rate += work->lane.tier() == best ? work->pace.rate() : 0;
 
     const Pull* first = to_assign_.front();
     if (!asked_for_all_lanes_ && first && first->length > common_.settings.min_range) {
@@ -69,7 +69,7 @@ void Puller::assign_ranges() {
     for (bool assigned = true; std::exchange(assigned, false);) {
         for (const auto& work : peer_.lanes) {
             if (orphans_.empty() && to_assign_.empty()) return;
-            if (work->lane.module->exclusivity != best || !has_room(*work)) continue;
+            if (work->lane.tier() != best || !has_room(*work)) continue;
             assign_range(*work, total_rate > 0 ? work->pace.rate() / total_rate : 1);
             assigned = true;
         }
