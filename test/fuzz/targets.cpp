@@ -101,7 +101,7 @@ public:
         std::vector<sim::End*> ends;
         for (sim::Btl* btl : network_.btls) {
             if (btl->host.rank != 0) continue;
-            if ((how & 8) != 0) btl->ends.emplace_back(*btl, 0, 1).arrive_from_nowhere();
+            if ((how & 8) != 0) btl->ends.emplace_back(*btl, 0, 1, 0).arrive_from_nowhere();
             for (sim::End& end : btl->ends) ends.push_back(&end);
         }
         if (!ends.empty()) ends[(how >> 4) % ends.size()]->inject(std::move(header), std::move(payload));

@@ -22,12 +22,21 @@ const Rail& End::rail() const {
     return btl_.network.rails[btl_.sort][module_];
 }
 
+// A connection that crosses from one rail to another needs both, but of each only the link of the rank that is on it.
+bool End::carries(int from, int to) const {
+    if (module_ == far_module_) return rail().carries(from, to);
+    const auto serves = [=](const Rail& one, int rank) {
+        return one.carries(from, to) || (one.fault == Rail::Fault::link_down && one.afflicted != rank);
+    };
+    return serves(rail(), btl_.host.rank) && serves(btl_.network.rails[btl_.sort][far_module_], peer_);
+}
+
 bool End::reaches_other() const {
-    return rail().carries(btl_.host.rank, peer_);
+    return carries(btl_.host.rank, peer_);
 }
 
 bool End::hears_other() const {
-    return rail().carries(peer_, btl_.host.rank);
+    return carries(peer_, btl_.host.rank);
 }
 
 void End::close() {
@@ -137,9 +146,10 @@ bool End::connect() {
     }
     for (Btl* remote : btl_.network.btls) {
         if (remote->sort != btl_.sort || remote->host.rank != peer_) continue;
-        other_ = &remote->ends.emplace_back(*remote, module_, btl_.host.rank);
+        other_ = &remote->ends.emplace_back(*remote, far_module_, btl_.host.rank, module_);
         other_->other_ = this;
         other_->connection_is_news_ = other_->was_accepted_ = connection_is_news_ = true;
+        btl_.world.tally.crossings += module_ != far_module_;
         return true;
     }
     return false;

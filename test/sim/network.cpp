@@ -17,6 +17,10 @@ const shunt_btl_component component{{SHUNT_BTL_VERSION, sizeof(shunt_btl_compone
                                         return Btl::open(host, refusal);
                                     }};
 
+std::uint32_t module_at(const shunt_btl_peer& peer) {
+    return *static_cast<const std::uint8_t*>(peer.address);
+}
+
 } // namespace
 
 void World::say(int rank, const std::string& text) const {
@@ -55,13 +59,14 @@ std::size_t Btl::write_address(std::uint32_t module, void* out) const {
 
 std::uint32_t Btl::rate_reach(std::uint32_t module, const shunt_btl_peer& peer) const {
     require(!in_upcall, "the host called a transport from inside an upcall");
-    if (peer.address_length != 1 || *static_cast<const std::uint8_t*>(peer.address) != module) return 0;
-    return sort != local || peer.same_host != 0 ? 1 : 0;
+    if (peer.address_length != 1 || module_at(peer) >= module_count || (sort == local && peer.same_host == 0)) return 0;
+    if (module_at(peer) == module) return 2;
+    return network.rails_cross ? 1 : 0;
 }
 
 End* Btl::dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane) {
     require(!in_upcall, "the host called a transport from inside an upcall");
-    End& end = ends.emplace_back(*this, module, peer.rank);
+    End& end = ends.emplace_back(*this, module, peer.rank, module_at(peer));
     end.lane = lane;
     end.is_dialling = true;
     return &end;
@@ -92,6 +97,7 @@ Network::Network(World& owner, int ranks) : world(owner), ranks_(ranks) {
     rails[rdma].resize(dice.below(3));
     rails[socket].resize(1 + dice.below(2));
     local_refuses_upwards = dice.one_in(4);
+    rails_cross = dice.one_in(2);
     for (const Sort sort : {local, rdma, socket}) {
         eager_limit[sort] = static_cast<std::uint32_t>(dice.one_in(4) ? 5000 : dice.below(600));
         max_payload[sort] = SHUNT_BTL_MIN_PAYLOAD + static_cast<std::uint32_t>(dice.below(2) * 777);
@@ -171,8 +177,13 @@ void Network::unplug_rdma_at(int rank) {
     for (Rail& rail : rails[rdma]) rail = {Rail::Fault::link_down, rank};
 }
 
-// One rail is all that the promise asks for.
+// One path is all that the promise asks for, even one from rank 0's second rail to rank 1's first.
 void Network::heal() {
+    const auto is_broken = [](const Rail& rail) { return rail.fault != Rail::Fault::none; };
+    if (rails_cross && ranks_ == 2 && std::ranges::count_if(rails[socket], is_broken) == 2 && world.dice.one_in(2)) {
+        rails[socket] = {{Rail::Fault::link_down, 0}, {Rail::Fault::link_down, 1}};
+        return;
+    }
     const Sort sort = !rails[rdma].empty() && rdma_addresses_published && world.dice.one_in(2) ? rdma : socket;
     rails[sort][world.dice.below(rails[sort].size())] = {};
     for (const Sort other : {rdma, socket}) {

@@ -29,7 +29,8 @@ struct Rail {
 
 class End {
 public:
-    End(Btl& btl, std::uint32_t module, int peer) : btl_(btl), module_(module), peer_(peer) {}
+    End(Btl& btl, std::uint32_t module, int peer, std::uint32_t far_module)
+        : btl_(btl), module_(module), peer_(peer), far_module_(far_module) {}
     End(const End&) = delete;
 
     void close();
@@ -84,6 +85,7 @@ private:
     };
 
     const Rail& rail() const;
+    bool carries(int from, int to) const;
     bool reaches_other() const;
     bool hears_other() const;
     bool connect();
@@ -95,6 +97,7 @@ private:
     Btl& btl_;
     std::uint32_t module_;
     int peer_;
+    std::uint32_t far_module_;
     End* other_ = nullptr;
     bool connection_is_news_ = false;
     const char* failure_ = nullptr;
@@ -161,6 +164,7 @@ public:
     std::uint32_t eager_limit[sort_count] = {};
     std::uint32_t max_payload[sort_count] = {};
     bool local_refuses_upwards = false; // as between containers
+    bool rails_cross = false;           // a switch joins the rails of each sort
     bool expects_junk = false;          // a fuzzer is speaking for some rank
     std::vector<Btl*> btls;
     std::uint64_t exposures = 0;

@@ -159,6 +159,7 @@ bool report(const Tally& tally, std::uint64_t seeds) {
         {"reads cut short", tally.reads_cut_short},
         {"late completions", tally.late_completions},
         {"one-time endpoints", tally.one_time_endpoints},
+        {"connections from one rail to another", tally.crossings},
         {"outages", tally.outages},
         {"peers given up", tally.peers_given_up},
     };

@@ -50,6 +50,7 @@ struct Tally {
     std::uint64_t reads_cut_short = 0;
     std::uint64_t late_completions = 0;
     std::uint64_t one_time_endpoints = 0;
+    std::uint64_t crossings = 0;
     std::uint64_t outages = 0;
     std::uint64_t peers_given_up = 0;
 };
