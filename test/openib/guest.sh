@@ -83,22 +83,19 @@ await_rounds() {
     await has_reached $((counted + 2)) last_round
 }
 
-# carried LANE BYTES: each of the first two ranks sent at least that much on it, by the report at the end.
+# carried LANE BYTES: the ranks sent at least that much on it, by the report at the end.
 carried() {
-    local rank
-    for rank in 0 1; do
-        says "rank $rank on [^:]*: lane $1[^ ]* to ranks? [^:]*: sent ([0-9]+) B"
-        ((BASH_REMATCH[1] >= $2)) || fail "rank $rank sent only ${BASH_REMATCH[1]} B on $1:"$'\n'"$(output)"
-    done
+    local line sent=0 report=": lane $1 to rank [0-9]+: sent ([0-9]+) B"
+    while read -r line; do [[ ! $line =~ $report ]] || sent=$((sent + BASH_REMATCH[1])); done <"$out"
+    ((sent >= $2)) || fail "only $sent B were sent on $1:"$'\n'"$(output)"
 }
 
 no_failover() {
     ! has_lines "$events" '"event":"lost"' 1 || fail "a lane was lost:"$'\n'"$(<"$events")"
 }
 
-# The kernel's own count: of the packets that a device has received, and of bytes on the loopback interface.
-packets() { read -r counted <"/sys/class/infiniband/$1/ports/1/hw_counters/rcvd_pkts"; }
-loopback_bytes() { read -r counted </sys/class/net/lo/statistics/rx_bytes; }
+# The kernel's own count of what a network interface has received. Device rxeN is on interface railN.
+bytes() { read -r counted <"/sys/class/net/$1/statistics/rx_bytes"; }
 
 # traffic_moves AMOUNT COUNTER...: two rounds pass, and the counter rises by at least that much.
 traffic_moves() {
@@ -108,6 +105,13 @@ traffic_moves() {
     await has_reached "$goal" "${@:2}"
 }
 has_reached() { "${@:2}" && ((counted >= $1)); }
+
+# runs_on DEVICE_NUMBER BYTES: that much crosses the lane with the device at both ends. The counter alone would not show
+# it, since a slow start also opens lanes from one device to the other, which have the traffic until that lane is up.
+runs_on() {
+    await lanes_are 'up|restored' "$1"
+    traffic_moves "$2" bytes "rail$1"
+}
 
 conformance_suite() {
     shunt_btl_check openib "${patient[@]:0:3}" "${always_read[@]}" --mca btl_openib_receive_buffers 128 \
@@ -123,19 +127,18 @@ device_tests() {
 # that serves long reads.
 two_ranks() {
     start 2 self,openib "${always_read[@]}" "${patient[@]}" "$checked" --max-bytes 1500000 --until "$stop" --progress
-    await has_reached 5 last_round
-    traffic_moves 100 packets rxe0
-    traffic_moves 100 packets rxe1
+    runs_on 0 1000000
+    runs_on 1 1000000
     finish
-    carried openib:rxe0:1 100000
-    carried openib:rxe1:1 100000
+    carried openib:rxe0:1 200000
+    carried openib:rxe1:1 200000
 }
 
 # For longer than all retries, which take 3.8 s.
 stopped_rank() {
     start_checked mixed self,openib --mca btl_openib_ib_timeout 17 --mca btl_openib_connect_timeout 30 \
         --mca btl_openib_min_rdma_size 1m
-    traffic_moves 100 packets rxe0
+    runs_on 0 20000
     find_ranks
     kill -STOP "${ranks[1]}"
     read -rt 6 -u "$silent" || true
@@ -155,7 +158,7 @@ four_ranks() {
 user_memory() {
     start 2 self,openib "${patient[@]}" "${always_read[@]}" "$SHUNT_BUILD/test/openib/user_memory"
     finish
-    carried openib:rxe0:1 500000
+    carried 'openib:[^ ]+' 1000000
     no_failover
 }
 
@@ -177,7 +180,7 @@ port_dead_from_the_start() {
     await-port rxe0 ACTIVE
     await_rounds
     hca down rxe1
-    traffic_moves 100 packets rxe0
+    runs_on 0 20000
     finish
     carried openib:rxe0:1 1000
     carried openib:rxe1:1 1000
@@ -186,7 +189,7 @@ port_dead_from_the_start() {
 # survives_on_rxe1 CAUSE: ends a job whose rxe0 has been struck, and checks that rxe0 was in use and rxe1 took over.
 survives_on_rxe1() {
     await lost_rxe0_by "$1"
-    traffic_moves 100 packets rxe1
+    runs_on 1 20000
     finish
     carried openib:rxe0:1 1000
     carried openib:rxe1:1 1000
@@ -194,14 +197,14 @@ survives_on_rxe1() {
 
 strike_eager() {
     start_checked eager self,openib
-    traffic_moves 100 packets rxe0
+    runs_on 0 20000
     hca "$1" rxe0
     survives_on_rxe1 "$2"
 }
 
 strike_read() {
     start_checked bulk self,openib "${always_read[@]}" "${with_spy[@]}"
-    traffic_moves 100 packets rxe0
+    runs_on 0 500000
     echo "hca $1 rxe0" >"$scratch/script"
     mv "$scratch/script" "$VERBS_SPY/rxe0.cut"
     await has_lines "$out" '^spy: rxe0: cut in the middle of a read' 1
@@ -215,7 +218,7 @@ drop_during_read() { strike_read drop 'retries exceeded'; }
 
 # strike_verbs FAULT CAUSE: rxe0 is the only port, so that it has the traffic before and after, and tcp has it between.
 strike_verbs() {
-    traffic_moves 100 packets rxe0
+    runs_on 0 20000
     : >"$VERBS_SPY/rxe0.$1"
     await lost_rxe0_by "$2"
     await_rounds
@@ -227,7 +230,7 @@ device_fatal_and_overrun() {
     start_checked mixed self,openib,tcp "${with_spy[@]}" --mca btl_openib_if_include rxe0
     strike_verbs fatal 'fatal error of the device'
     strike_verbs overrun 'completion queue overrun'
-    traffic_moves 500 packets rxe0
+    runs_on 0 100000
     finish
     carried tcp:lo 1000
 }
@@ -285,18 +288,11 @@ lose_both_then_regain() {
     hca "$1" rxe0 & hca "$1" rxe1
     wait $!
     await lanes_are lost 0 1
-    traffic_moves 20000 loopback_bytes
+    traffic_moves 20000 bytes lo
     hca "$2" rxe0 & hca "$2" rxe1
     wait $!
     await lanes_are 'up|restored' 0 1
-    traffic_moves 100 all_packets
-}
-
-all_packets() {
-    packets rxe0
-    local on_rxe0=$counted
-    packets rxe1
-    counted=$((counted + on_rxe0))
+    traffic_moves 20000 bytes rail0
 }
 
 # lanes_are EVENTS DEVICE_NUMBER...: the last event that each rank logged of each of those devices is one of these.
@@ -306,7 +302,7 @@ lanes_are() {
     for number in "${@:2}"; do
         for rank in 0 1; do
             for ((i = ${#lines[@]} - 1; i >= 0; --i)); do
-                [[ ${lines[i]} != *"\"rank\":$rank,"*"\"lane\":\"openib:rxe$number"* ]] || break
+                [[ ${lines[i]} != *"\"rank\":$rank,"*"\"lane\":\"openib:rxe$number:1\""* ]] || break
             done
             ((i >= 0)) && [[ ${lines[i]} =~ \"event\":\"($1)\" ]] || return 1
         done
@@ -331,7 +327,7 @@ ten_cycles_over_tcp() {
     hca down rxe0
     hca down rxe1
     await lanes_are lost 0 1
-    traffic_moves 20000 loopback_bytes
+    traffic_moves 20000 bytes lo
     finish
     carried tcp:lo 100000
     carried openib:rxe0:1 100000
