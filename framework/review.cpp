@@ -96,7 +96,7 @@ bool is_launcher_parameter(const std::string& name) {
                                         "hwloc",
                                         "initial_wdir",
                                         "iof",
-                                        "mca_base_env_list",
+                                        "mca_base_env_list_internal",
                                         "mca_base_envar_file_prefix",
                                         "mca_base_component_show_load_errors",
                                         "mpi_oversubscribe",

@@ -15,6 +15,14 @@ const Parameter mapping_policy(
 const Parameter report_bindings({"hwloc_base_report_bindings", SHUNT_PARAMETER_BOOLEAN, "false",
                                  "Whether mpirun prints where it binds each rank, as with --report-bindings."});
 
+const Parameter variable_list(
+    {"mca_base_env_list", SHUNT_PARAMETER_TEXT, "",
+     "Variables that mpirun puts in the ranks' environment, each as NAME or NAME=VALUE. What -x or a --tune file sets "
+     "outranks them."});
+
+const Parameter variable_delimiter({"mca_base_env_list_delimiter", SHUNT_PARAMETER_TEXT, ";",
+                                    "The character between the items of mca_base_env_list."});
+
 const Parameter kill_delay({"mpirun_kill_delay", SHUNT_PARAMETER_SECONDS, "2",
                             "How long mpirun lets ranks tidy up after it signals them to end, before it kills them."});
 

@@ -8,6 +8,8 @@ namespace shunt::launch {
 extern const Parameter binding_policy;
 extern const Parameter mapping_policy;
 extern const Parameter report_bindings;
+extern const Parameter variable_list;
+extern const Parameter variable_delimiter;
 extern const Parameter kill_delay;
 extern const Parameter chosen_launcher;
 

@@ -77,16 +77,11 @@ Environment settings_to_forward() {
     return variables;
 }
 
-// The list of variables has become -x options by now, and orterun refuses to have both.
-bool is_for_launcher(const std::string& parameter) {
-    return is_launcher_parameter(parameter) && !parameter.starts_with(variable_list);
-}
-
 // Open MPI's launchers read OMPI_MCA_* themselves, and Shunt's values would mean nothing or harm to them.
 Environment environment_for_launcher() {
     Environment environment = settings_to_forward();
     for (const auto& [name, value] : current_environment()) {
-        const bool is_ours = name.starts_with("OMPI_MCA_") && !is_for_launcher(parameter_in_variable(name));
+        const bool is_ours = name.starts_with("OMPI_MCA_") && !is_launcher_parameter(parameter_in_variable(name));
         if (!is_ours) environment.emplace(name, value);
     }
     return environment;
@@ -154,7 +149,7 @@ std::string name_for_prterun(const std::string& name) {
 
 void add_launcher_parameters(Words& words, const Options& options, bool is_prterun) {
     for (const auto& [name, setting] : user_settings()) {
-        if (!is_for_launcher(name) || name.starts_with("hwloc_base_") || name == "rmaps_base_mapping_policy") {
+        if (!is_launcher_parameter(name) || name.starts_with("hwloc_base_") || name == "rmaps_base_mapping_policy") {
             continue;
         }
         append(words, {is_prterun ? "--prtemca" : "--mca", is_prterun ? name_for_prterun(name) : name, setting.value});

@@ -7,9 +7,9 @@
 #include <span>
 
 #include "framework/diagnostics.hpp"
-#include "framework/parameter.hpp"
 #include "framework/status.hpp"
 #include "framework/text.hpp"
+#include "runtime/launch_parameters.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -205,18 +205,11 @@ Options parse_options(const std::vector<std::string>& arguments) {
 }
 
 void export_listed_variables(Options& options) {
-    const Settings settings = user_settings();
-    const auto list = settings.find(variable_list);
-    if (list == settings.end()) return;
-    const auto chosen = settings.find(list->first + "_delimiter");
-    const std::string delimiter = chosen == settings.end() ? ";" : chosen->second.value;
-    if (delimiter.size() != 1) {
-        throw bad_usage(format("%s (%s) must be one character, not \"%s\"", chosen->first.c_str(),
-                               chosen->second.origin.c_str(), delimiter.c_str()));
-    }
+    const std::string delimiter = variable_delimiter.text();
+    if (delimiter.size() != 1) variable_delimiter.reject("one character");
     Environment listed;
-    for (const std::string& entry : split_list(list->second.value, delimiter[0]))
-        export_variable(listed, entry, list->first);
+    for (const std::string& entry : split_list(variable_list.text(), delimiter[0]))
+        export_variable(listed, entry, "mca_base_env_list");
     for (Application& application : options.applications) application.exports.merge(Environment(listed));
 }
 

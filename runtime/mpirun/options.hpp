@@ -3,7 +3,6 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -40,9 +39,7 @@ struct Options {
 // Throws Error.
 Options parse_options(const std::vector<std::string>& arguments);
 
-// Open MPI's parameter that stands for several -x options.
-constexpr std::string_view variable_list = "mca_base_env_list";
-// Adds what it lists to each part's exports, below its -x. Call it once options.settings are in force. Throws Error.
+// Adds mca_base_env_list to each part's exports. Call it once options.settings are in force. Throws Error.
 void export_listed_variables(Options& options);
 
 std::string usage();

@@ -23,7 +23,7 @@ expect_lines "1,2|3" "1,2|4"
 quietly env OMPI_MCA_mca_base_env_list='A=1;2+B=3' mpirun --mca mca_base_env_list_delimiter + -n 1 sh -c 'echo "$A|$B"'
 expect_lines "1;2|3"
 expect_status 1 mpirun --mca mca_base_env_list A=1 --mca mca_base_env_list_delimiter '' true
-expect 'mca_base_env_list_delimiter \(command line\) must be one character' err
+expect 'mca_base_env_list_delimiter.*one character' err
 quietly mpirun -n 1 mpirun -n 2 ./probe
 expect_count 2 "^rank . of 2" out
 
