@@ -146,7 +146,7 @@ private:
 
     static std::string label(const Rail& rail) {
         const std::string first = label(rail.ours ? *rail.ours : *rail.theirs);
-        return rail.theirs && label(*rail.theirs) != first ? format("%s/%.64s", first.c_str(), rail.theirs->name)
+        return rail.theirs && label(*rail.theirs) != first ? format("%s->%.64s", first.c_str(), rail.theirs->name)
                                                            : first;
     }
 

@@ -23,15 +23,15 @@ struct Lane {
     const shunt_btl_module* module = nullptr;
     std::uint32_t max_payload = 0;
     bool cannot_fail = false; // such a lane is a peer's only one
-    bool last_resort = true;  // one of its two modules has a better partner
+    bool is_spare = false;    // one of its two modules has a better partner
     int peer = 0;
     void* client_state = nullptr;
     std::uint64_t bytes_sent = 0;
     std::uint64_t bytes_received = 0;
 
-    // Long messages are shared among the lanes that are up and of the highest tier. A last resort would only compete
-    // with the lanes that its modules have already.
-    std::uint64_t tier() const { return std::uint64_t{module->exclusivity} * 2 + (last_resort ? 0 : 1); }
+    // Long messages are shared among the lanes that are up and of the highest tier. A spare would only compete with
+    // the lanes that its modules have already.
+    std::uint64_t tier() const { return std::uint64_t{module->exclusivity} * 2 + (is_spare ? 0 : 1); }
 
     shunt_btl_result send(const void* header, std::size_t header_length, const void* payload = nullptr,
                           std::size_t length = 0, void* token = nullptr) {

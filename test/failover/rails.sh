@@ -49,8 +49,9 @@ for flap in 1 2 3; do
     wait_for_lines $((2 * flap)) "$(event restored tcp:rail0)" "$events"
 done
 finish_checked
-# The holdoffs are 0.5, 1 and 2 s. A slow machine can only add to them.
-awk -F'[:,]' '/"rank":0/ && /rail0","cause/ { lost = $2 } /"rank":0/ && /restored/ { held = $2 - lost } END { exit held < 1.9 }' "$events" ||
+# The holdoffs are 0.5, 1 and 2 s. Either rank may redial, so count from the first to notice: slowness only adds to that.
+awk -F'[:,]' '/"lost","lane":"tcp:rail0"/ && ++losses[$4] == 3 && (!lost || $2 < lost) { lost = $2 }
+    /"restored"/ { held = $2 - lost } END { exit !lost || held < 1.9 }' "$events" ||
     fail "the third holdoff was short: $(cat "$events")"
 
 mca=(--mca bml_r2_keepalive_interval 0)
@@ -65,6 +66,16 @@ for fault in down drop; do
     expect 'lane tcp:rail1 to rank 1: sent [1-9]' "$err"
     expect 'lane tcp:rail0 to rank 1: sent [1-9]' "$err"
 done
+
+for n in {10..39}; do
+    printf '%s\n' "link add many$n type veth peer name other$n" "address add 10.8.$n.1/24 dev many$n"
+done | ip -batch -
+mca=(--mca btl_tcp_if_include "rail0,rail1,10.8.0.0/16")
+start_checked "one host has more devices than a rank can offer" 2
+finish_checked
+expect 'rank 0 on a: this host has too many devices .* tcp:many39. Choose the rails with btl_tcp_if_include' "$err"
+refute 'tcp:many10,' "$err"
+mca=()
 
 # With both rails in one subnet, each interface reaches both of the other host's.
 for n in 0 1; do
@@ -81,16 +92,25 @@ END
 # Since the last call.
 crossed_bytes() { on b nft reset counter inet pairs crossed | awk '$1 == "packets" { print $4 }'; }
 start_checked "only lanes from one rail to the other work, until the better ones take over" 2 --sizes bulk
-wait_for 'cannot open tcp:rail0 to rank . on . \(.+\); using tcp:rail(0->rail1|1->rail0)' "$err"
+wait_for "$(event up 'tcp:rail(0->rail1|1->rail0)')" "$events"
 (($(crossed_bytes) > 250000)) || fail "the job did not run on the crossed lanes: $(cat "$events")"
 on b nft flush chain inet pairs lose
 wait_for_lines 2 "$(event up tcp:rail0)" "$events"
 more_rounds
 crossed_bytes >/dev/null
 more_rounds
-(($(crossed_bytes) < 50000)) || fail "long messages still take a lane of last resort: $(cat "$events")"
+(($(crossed_bytes) < 50000)) || fail "long messages still take a spare lane: $(cat "$events")"
+ss -tKH state established '( src 10.7.0.10 and dst 10.7.0.21 ) or ( src 10.7.0.11 and dst 10.7.0.20 )' >/dev/null
+wait_for_lines 2 "$(event lost 'tcp:rail(0->rail1|1->rail0)')" "$events"
 finish_checked
-expect 'rank 0 on a: lane tcp:rail(0->rail1|1->rail0) to rank 1: sent [0-9]{6}' "$err"
+expect 'rank 0 on a: lane tcp:rail(0->rail1|1->rail0) to rank 1: sent [0-9]{6}.* failovers 0' "$err"
+refute 'lost tcp:rail.->' "$err"
+
+ip -4 address flush rail1 && ip address add 10.9.1.1/24 dev rail1 && ip route add 10.2.1.0/24 dev rail1
+on b "ip -4 address flush rail1; ip address add 10.2.1.2/24 dev rail1; ip route add default via 10.7.0.10"
+start_on_both_rails "both directions use a rail that only one host's routes lead over" 2 --sizes bulk
+finish_checked
+expect 'rank 0 on a: lane tcp:rail1 to rank 1: sent [0-9]{6,} B, received [0-9]{6,} B' "$err"
 
 for host in a b; do
     for n in 0 1; do on $host ip address add "fd09:$n::$host/64" dev rail$n nodad; done

@@ -34,7 +34,7 @@ def expect_drop(connection):
 def fragment(header):
     return struct.pack("=HHI", 0xB753, len(header), 0) + header
 
-hello_of_another_job = struct.pack("=B3xI16siHHQQQ", 1, 0x53480001, b"not the secret..", 0, 0, 0, 1, 0, 0)
+hello_of_another_job = struct.pack("=B3xI16siHHQQQ", 1, 0x53480002, b"not the secret..", 0, 0, 0, 1, 0, 0)
 for junk in (
     b"GET / HTTP/1.0\r\n\r\n",
     struct.pack("=HHI", 0xB753, 56, 0xFFFFFFFF),

@@ -9,8 +9,8 @@ namespace shunt::bml::r2 {
 // Random, one per process, and published only through the launcher: who can show it belongs to the job.
 using Secret = std::array<std::uint64_t, 2>;
 
-// Raised whenever a frame of the BML or the PML changes. It also reads differently in the other byte order.
-constexpr std::uint32_t protocol_version = 0x53480001;
+// Raised whenever the card or a frame of the BML or the PML changes. It also reads differently in the other byte order.
+constexpr std::uint32_t protocol_version = 0x53480002;
 
 enum class Kind : std::uint8_t {
     hello = 1,       // opens a lane. Payload: the sender's card

@@ -74,6 +74,10 @@ void Journal::lost(const Path& path, const Path* replacement) {
                                         "); now using " + replacement->name + (replacement == &path ? " again" : ""));
 }
 
+void Journal::lost_spare(const Path& path, const Path& in_use) {
+    record("lost", path.peer, &path, path.cause, &in_use);
+}
+
 void Journal::restored(const Path& path, Nanos down_for) {
     record("restored", path.peer, &path, {}, nullptr);
     say("restored " + path.local->name,

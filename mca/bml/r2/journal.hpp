@@ -18,6 +18,7 @@ public:
     void up(const Path& path);
     void unavailable(const Path& path, const Path* replacement);
     void lost(const Path& path, const Path* replacement);
+    void lost_spare(const Path& path, const Path& in_use);
     void restored(const Path& path, Nanos down_for);
     void outage(int peer, const std::string& rails);
     void resumed(const Path& path, Nanos down_for);

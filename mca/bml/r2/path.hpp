@@ -14,7 +14,8 @@ struct Path : Lane {
     std::uint16_t local_number = 0;
     std::uint16_t remote_number = 0;
     std::uint32_t preference = 0;
-    bool banned = false; // a peer has either lanes that can fail or one that cannot, and this is of the other sort
+    bool last_resort = true; // a spare, or a way that only the peer has found
+    bool banned = false;     // a peer has either lanes that can fail or one that cannot, and this is of the other sort
 
     // The handshake. See Frame for the numbering of attempts.
     Connection* connection = nullptr;

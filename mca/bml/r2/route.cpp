@@ -288,8 +288,11 @@ void Route::note_loss(Path& path, Nanos now) {
     path.holdoff = std::min(std::max(first_holdoff, 2 * (path.holdoff >> halvings)), around_.settings.max_holdoff);
     path.next_probe = now + path.holdoff;
     path.next_redial = path.up_since + shortest_lane_life;
-    // When the job ends, a peer that closes first has not failed.
-    if (!around_.departures_expected) {
+    // A spare that stood idle is not missed, nor dialled again. When the job ends, a peer that closes first has not
+    // failed.
+    if (const Path* best = best_lane(); path.is_spare && best && best->tier() > path.tier()) {
+        if (!around_.departures_expected) around_.journal.lost_spare(path, *best);
+    } else if (!around_.departures_expected) {
         path.lost_at = now;
         path.loss_is_news = true;
         ++path.failovers;

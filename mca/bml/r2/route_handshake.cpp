@@ -52,6 +52,7 @@ void Route::greeted(Connection& connection, const Frame& hello, Card card) {
         modules[hello.receiver_module].transport != connection.transport) {
         return switchboard.doom(connection, "it asked for a lane that cannot be had");
     }
+    if (!find_path(hello.receiver_module, hello.sender_module)) plan_is_stale_ = true;
     Path& path = path_for(hello.receiver_module, hello.sender_module);
     const std::uint64_t latest = std::max(path.their_dials, path.rival ? path.rival->dial : 0);
     if (path.banned || hello.sender_dial <= latest) return switchboard.doom(connection, "an abandoned attempt");

@@ -47,13 +47,18 @@ void Route::plan() {
         return std::tuple(b.reach, numbers(a.local, a.remote)) < std::tuple(a.reach, numbers(b.local, b.remote));
     });
     std::set<std::uint16_t> paired_local, paired_remote;
+    const auto is_taken = [&](std::uint16_t local, std::uint16_t remote) {
+        return paired_local.contains(local) || paired_remote.contains(remote);
+    };
     for (const Pairing& pairing : pairings) {
         Path& path = path_for(pairing.local, pairing.remote);
-        path.last_resort = paired_local.contains(pairing.local) || paired_remote.contains(pairing.remote);
+        path.last_resort = is_taken(pairing.local, pairing.remote);
         if (path.last_resort) continue;
         paired_local.insert(pairing.local);
         paired_remote.insert(pairing.remote);
     }
+    for (const auto& path : paths_)
+        path->is_spare = path->last_resort && is_taken(path->local_number, path->remote_number);
 
     const auto standing = [&](const Path& path) {
         return std::tuple(path.last_resort, ~path.module->exclusivity, ~path.preference,

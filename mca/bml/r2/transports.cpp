@@ -91,6 +91,18 @@ Transports::Transports(const std::vector<Framework::Selected>& selected, Job& jo
         throw Error(Status::failed, "cannot draw the secret that admits this job's processes: " + error_text(errno));
     }
     refresh_card();
+    if (job.identity().local_rank == 0) warn_of_unlisted_modules(settings);
+}
+
+void Transports::warn_of_unlisted_modules(const Settings& settings) const {
+    const std::size_t listed = Card::decode(encoded_card_).value_or(Card{}).modules.size();
+    std::vector<std::string> names;
+    for (std::size_t i = listed; i < modules_.size(); ++i) names.push_back(modules_[i].name);
+    if (names.empty()) return;
+    settings.tell_user(
+        format("this host has too many devices to offer all, so no lane can use %s. Choose the rails with "
+               "btl_%s_if_include or _if_exclude",
+               join(names, ", ").c_str(), modules_.back().transport->name.c_str()));
 }
 
 void Transports::open(const Framework::Selected& selected, std::unique_ptr<Transport> transport) {

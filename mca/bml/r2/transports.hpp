@@ -73,6 +73,7 @@ public:
 
 private:
     void open(const Framework::Selected& selected, std::unique_ptr<Transport> transport);
+    void warn_of_unlisted_modules(const Settings& settings) const;
 
     std::vector<std::unique_ptr<Transport>> transports_;
     std::vector<shunt_btl*> busy_;
