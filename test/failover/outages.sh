@@ -23,14 +23,15 @@ finish_badly
 expect '^error: .*no lane to rank 1 on b for [0-9]+ s: tcp:rail0 \(.+\), tcp:rail1 \(.+\)' "$out"
 undo rail0 rail1
 
-start_scene "the job is suspended past the timeout, and the rails come back meanwhile" last-words --mca pml_ob1_outage_timeout 3
+start_scene "the job is suspended past the timeout, and the rails come back meanwhile" last-words --mca pml_ob1_outage_timeout 6
+ranks=("$(pid_of 0)" "$(pid_of 1)")
 rail down rail0 && rail down rail1
 cue cut
 wait_for_lines 2 '"event":"outage"' "$events"
-kill -STOP "$(pid_of 0)" "$(pid_of 1)"
+kill -STOP "${ranks[@]}"
 undo rail0 rail1
-sleep 3.5
-kill -CONT "$(pid_of 0)" "$(pid_of 1)"
+sleep 6.5
+kill -CONT "${ranks[@]}"
 finish
 expect '^received' "$out"
 

@@ -9,10 +9,13 @@ for traffic in datagrams messages rdma; do
     (($(counter $traffic) > 0)) || fail "no $traffic: $(nic status)"
 done
 
-# under FAULT PERCENT [TIMES]
+# under FAULT PERCENT [TIMES]: some faults get so few chances in one job that it may take several to meet one.
 under() {
     nic fault "$@"
-    passes "$checked" --rounds 3 --max-bytes 300000
+    for _ in 1 2 3 4 5; do
+        passes "$checked" --rounds 3 --max-bytes 300000
+        (($(counter "fault $1 struck") == 0)) || break
+    done
     nic fault "$1" 0
     (($(counter "fault $1 struck") > 0)) || fail "$1 never struck"
 }

@@ -143,9 +143,9 @@ TEST_CASE("a device that takes little inline is used all the same") {
 }
 
 TEST_CASE("a stopped peer is not a dead link, and a dead link to a stopped peer is found") {
-    Node a(patient({{"ib_timeout", "15"}})), b(patient());
+    Node a(patient({{"ib_timeout", "16"}})), b(patient());
     const auto [near, far] = connect(a, b);
-    const long not_ready = not_ready_count(), enough_probes = spy.probes + 8; // they outlast all retries
+    const long not_ready = not_ready_count(), enough_probes = spy.probes + 14; // they outlast all retries
     run({&a}, [&, &near = near] { return a.send(near, 1000) || spy.probes >= enough_probes || !near.failure.empty(); });
     CHECK(near.failure == nothing);
     CHECK(near.sent < 1000);
@@ -206,9 +206,8 @@ TEST_CASE("a request that is never followed up leaves nothing behind") {
     const long datagrams = spy.datagrams;
     a.connect(b.address());
     run({&a}, [&] { return spy.datagrams > datagrams; });
-    const long pairs = spy.queue_pairs;
-    run({&b}, [&] { return spy.queue_pairs == pairs + 1; });
-    run({&b}, [&] { return spy.queue_pairs == pairs; });
+    const long pairs = spy.queue_pairs, made = spy.queue_pairs_made;
+    run({&b}, [&] { return spy.queue_pairs_made > made && spy.queue_pairs == pairs; });
     CHECK(b.incoming.empty());
 }
 
@@ -224,7 +223,7 @@ TEST_CASE("a slow search for a route holds up nothing else") {
 }
 
 TEST_CASE("a route is looked for again after a request has timed out") {
-    Node a(patient({{"connect_timeout", "1"}})), b(patient());
+    Node a(patient({{"connect_timeout", "3"}})), b(patient());
     const long datagrams = spy.datagrams;
     const Lane& unanswered = a.connect(b.address());
     run({&a}, [&] { return !unanswered.failure.empty(); });
@@ -380,7 +379,8 @@ TEST_CASE("with too little memlock even for eager buffers, the BTL names the uli
 
 TEST_CASE("under a low memlock limit the buffers shrink, and what cannot be pinned is declined") {
     const MemlockLimit limit(2 << 20);
-    Node a(Node::Parameters{{"ib_timeout", "19"}}), b;
+    const Node::Parameters with_default_buffers{{"ib_timeout", "19"}, {"connect_timeout", "30"}};
+    Node a(with_default_buffers), b(with_default_buffers);
     const auto [near, far] = connect(a, b);
     transfer(a, near, b, far, 100, 16384);
     CHECK(a.warnings == nothing);

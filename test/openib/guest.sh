@@ -132,6 +132,7 @@ two_ranks() {
     finish
     carried openib:rxe0:1 200000
     carried openib:rxe1:1 200000
+    grep '"event":"lost"' "$events" || true
 }
 
 # For longer than all retries, which take 3.8 s.
@@ -178,7 +179,7 @@ port_dead_from_the_start() {
     await_rounds
     hca up rxe0
     await-port rxe0 ACTIVE
-    await_rounds
+    await lanes_are 'up|restored' 0
     hca down rxe1
     runs_on 0 20000
     finish
@@ -227,7 +228,7 @@ strike_verbs() {
 }
 
 device_fatal_and_overrun() {
-    start_checked mixed self,openib,tcp "${with_spy[@]}" --mca btl_openib_if_include rxe0
+    start_checked mixed self,openib,tcp "${patient[@]:0:3}" "${with_spy[@]}" --mca btl_openib_if_include rxe0
     strike_verbs fatal 'fatal error of the device'
     strike_verbs overrun 'completion queue overrun'
     runs_on 0 100000

@@ -85,7 +85,9 @@ int post_read(const Device& device, ibv_qp* pair, ibv_send_wr* request, ibv_send
         return device.real.post_send(pair, request, refused);
 
     unsetenv("LD_PRELOAD"); // a shell cannot load this library if it was built with a sanitizer
-    const bool struck = read_first_half(device, pair, *request, half) && std::system(("sh " + claimed).c_str()) == 0;
+    const bool has_half = read_first_half(device, pair, *request, half);
+    if (!has_half) std::rename(claimed.c_str(), script.c_str()); // the lane failed by itself, so take another read
+    const bool struck = has_half && std::system(("sh " + claimed).c_str()) == 0;
     announce(pair->context, struck ? "cut in the middle of a read" : "could not cut a read");
     ibv_sge rest{request->sg_list->addr + half, length - half, request->sg_list->lkey};
     ibv_send_wr second = *request;
@@ -160,6 +162,7 @@ INTERPOSED ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
     if (!pair) return nullptr;
     device.pairs.insert(pair);
     ++spy.queue_pairs;
+    ++spy.queue_pairs_made;
     if (pair->qp_type == IBV_QPT_UD) spy.newest_datagram_pair = pair;
     return pair;
 }

@@ -20,6 +20,7 @@ struct VerbsSpy {
     // Alive now.
     long queue_pairs = 0, registrations = 0;
     std::size_t pinned_bytes = 0;
+    long queue_pairs_made = 0;
     // Posted so far on reliable connections.
     long sends = 0, inline_sends = 0, signalled_sends = 0, probes = 0;
     long receives = 0, calls_posting_receives = 0;
