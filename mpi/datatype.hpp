@@ -103,7 +103,7 @@ struct Data {
     MPI_Count count;
 };
 
-inline Data checked_data(const void* base, MPI_Count count, MPI_Datatype handle) {
+[[gnu::always_inline]] inline Data checked_data(const void* base, MPI_Count count, MPI_Datatype handle) {
     const Datatype& type = Datatype::from(handle);
     type.check_data(base, count);
     return {type.buffer(base, count), type, count};
