@@ -12,7 +12,8 @@ namespace {
 constexpr std::size_t slot_room = sizeof(Slot::bytes);
 // Then the host gets a turn: it may have been waiting for just the first.
 constexpr int most_fragments_per_poll = 32;
-constexpr std::uint32_t slots_fetched_ahead = 8;
+// Measured: between cores that share no cache, 3 to 5 give nearly twice the message rate of 7 or more.
+constexpr std::uint32_t slots_fetched_ahead = 4;
 
 void fetch_for_writing(const void* line) {
 #ifdef __x86_64__
