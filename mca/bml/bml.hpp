@@ -44,9 +44,9 @@ struct Lane {
 // A BTL may be mid-call in any of these, so none may use a lane or call the BML: note the work, and do it afterwards.
 class Client {
 public:
-    // False if the fragment makes no sense, which fails the lane.
-    virtual bool received(Lane& lane, const void* header, std::size_t header_length, const void* payload,
-                          std::size_t length) = 0;
+    // The lane comes last, so that the BTL's upcall can pass the rest on in the registers that they came in.
+    virtual void received(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                          Lane& lane) = 0;
     virtual void* place(Lane& lane, const void* header, std::size_t header_length, std::size_t length) = 0;
     virtual void completed(Lane& lane, void* token) = 0;
     virtual void lane_up(Lane& lane) = 0;
@@ -68,6 +68,9 @@ public:
     // Getting: has one lane to the peer opened, or all of the best ones, and kept open. Client::lane_up() follows.
     virtual void want_lane(int peer) = 0;
     virtual void want_all_lanes(int peer) = 0;
+
+    // Fails a lane whose fragment made no sense. This alone may be called from Client::received().
+    virtual void reject_fragment(Lane& lane) = 0;
 
     // While the client waits for a peer it calls this once per keepalive_interval(), so that silence is put to the
     // test.

@@ -49,6 +49,10 @@ public:
         if (Route& route = route_to(peer); route.want_all_lanes()) stir(route);
     }
 
+    void reject_fragment(Lane& lane) override {
+        switchboard_.doom(*static_cast<Path&>(lane).connection, "it carried a malformed fragment");
+    }
+
     void watch(int peer) override { route_to(peer).test_if_silent(); }
     Nanos keepalive_interval() const override { return settings_.keepalive_interval; }
 

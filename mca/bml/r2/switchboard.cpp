@@ -73,17 +73,12 @@ void Switchboard::on_received(Connection* connection, const void* header, std::s
     Lane* lane = connection->lane;
     if (lane && header_length != 0 && *static_cast<const std::uint8_t*>(header) >= first_client_kind) [[likely]] {
         lane->bytes_received += header_length + length;
-        if (connection->client->received(*lane, header, header_length, payload, length)) return;
-        return reject_fragment(connection);
+        return connection->client->received(header, header_length, payload, length, *lane);
     }
     on_own_fragment(connection, header, header_length, payload, length);
 }
 
-// These two are out of line, so that the path above has no registers to save for them.
-[[gnu::noinline]] void Switchboard::reject_fragment(Connection* connection) {
-    switchboard_of(connection).doom(*connection, "it carried a malformed fragment");
-}
-
+// Out of line, so that the path above has no registers to save for it.
 [[gnu::noinline]] void Switchboard::on_own_fragment(Connection* connection, const void* header,
                                                     std::size_t header_length, const void* payload,
                                                     std::size_t length) {

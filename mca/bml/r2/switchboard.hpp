@@ -102,7 +102,6 @@ private:
     static void on_received(Connection* connection, const void* header, std::size_t header_length, const void* payload,
                             std::size_t length);
     Connection& create(Transport& transport);
-    static void reject_fragment(Connection* connection);
     static void on_own_fragment(Connection* connection, const void* header, std::size_t header_length,
                                 const void* payload, std::size_t length);
     void hear(Connection& connection, const void* header, std::size_t header_length, const void* payload,

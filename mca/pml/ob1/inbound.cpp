@@ -64,7 +64,7 @@ bool Inbound::feed(std::span<const std::byte> bytes) {
     return !corrupt_; // a stream cannot be picked up again after nonsense
 }
 
-bool Inbound::begin_message(const void* header, const void* payload, std::size_t length) {
+bool Inbound::eager(const void* header, const void* payload, std::size_t length) {
     const auto frame = load<Frame>(header);
     if (mid_frame_ || corrupt_) return false;
     if (const Envelope envelope{frame.context, frame.source, frame.tag};

@@ -12,6 +12,10 @@ LaneWork& work_of(const bml::Lane& lane) {
     return *static_cast<LaneWork*>(lane.client_state);
 }
 
+bool is_eager_frame(const bml::Lane& lane, const void* header, std::size_t header_length) {
+    return load<Kind>(header) == Kind::eager && header_length == sizeof(Frame) && lane.cannot_fail;
+}
+
 void reset(Request& request) {
     request.complete = false;
     request.status = Status::ok;
@@ -117,17 +121,21 @@ void Ob1::set_listening(std::uint64_t context, bool listening) {
         listening_contexts_.erase(context);
 }
 
-bool Ob1::received(bml::Lane& lane, const void* header, std::size_t header_length, const void* payload,
-                   std::size_t length) {
-    LaneWork& work = work_of(lane);
-    if (load<Kind>(header) == Kind::eager && header_length == sizeof(Frame) && lane.cannot_fail) {
-        return work.peer.in.eager(common_, header, payload, length);
-    }
-    return received_other(work, header, header_length, payload, length);
+void Ob1::received(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                   bml::Lane& lane) {
+    if (!is_eager_frame(lane, header, header_length) ||
+        !work_of(lane).peer.in.try_short_cut(common_, lane.peer, header, payload, length))
+        received_other(header, header_length, payload, length, lane);
 }
 
-[[gnu::noinline]] bool Ob1::received_other(LaneWork& work, const void* header, std::size_t header_length,
-                                           const void* payload, std::size_t length) {
+[[gnu::noinline]] void Ob1::received_other(const void* header, std::size_t header_length, const void* payload,
+                                           std::size_t length, bml::Lane& lane) {
+    if (!dispatch(work_of(lane), header, header_length, payload, length)) common_.bml.reject_fragment(lane);
+}
+
+// False if the fragment makes no sense.
+inline bool Ob1::dispatch(LaneWork& work, const void* header, std::size_t header_length, const void* payload,
+                          std::size_t length) {
     Peer& peer = work.peer;
     const std::span bytes(static_cast<const std::byte*>(payload), length);
     const bool is_range = header_length == sizeof(RangeHeader);
@@ -135,6 +143,7 @@ bool Ob1::received(bml::Lane& lane, const void* header, std::size_t header_lengt
     case Kind::slice:
         return !work.lane.cannot_fail && header_length == sizeof(SliceHeader) &&
                peer.in.slice(load<SliceHeader>(header), bytes);
+    case Kind::eager: return is_eager_frame(work.lane, header, header_length) && peer.in.eager(header, payload, length);
     case Kind::more: return work.lane.cannot_fail && peer.in.feed(bytes);
     case Kind::pull: return is_range && peer.server.pull(work, load<RangeHeader>(header));
     case Kind::data: return is_range && peer.puller.data(work, load<RangeHeader>(header), payload, length);

@@ -44,15 +44,17 @@ public:
     bool holds_nothing() const;
 
 private:
-    bool received(bml::Lane& lane, const void* header, std::size_t header_length, const void* payload,
-                  std::size_t length) override;
+    void received(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                  bml::Lane& lane) override;
     void* place(bml::Lane& lane, const void* header, std::size_t header_length, std::size_t length) override;
     void completed(bml::Lane& lane, void* token) override;
     void lane_up(bml::Lane& lane) override;
     void lane_closed(bml::Lane& lane) override;
 
-    bool received_other(LaneWork& work, const void* header, std::size_t header_length, const void* payload,
-                        std::size_t length);
+    void received_other(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                        bml::Lane& lane);
+    inline bool dispatch(LaneWork& work, const void* header, std::size_t header_length, const void* payload,
+                         std::size_t length);
     Peer& peer_of(int rank);
     Peer& add_peer(int rank);
     void search_then_post(Request& request);

@@ -4,6 +4,8 @@
 // attention. The pump() methods do the sending afterwards. Each returns true if a full lane left it with more to do.
 #pragma once
 
+#include <cstddef>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
@@ -95,8 +97,12 @@ public:
     // Each returns false for what no correct peer sends.
     bool slice(const SliceHeader& header, std::span<const std::byte> bytes);
     bool feed(std::span<const std::byte> bytes);
-    // `common` is this one's own, which the caller has nearer to hand.
-    inline bool eager(Common& common, const void* header, const void* payload, std::size_t length);
+    // A fragment that starts a message, on a lane that cannot fail.
+    bool eager(const void* header, const void* payload, std::size_t length);
+
+    // Does the work of eager() if that is simple, and else nothing. `common` and `peer` are this one's own, which the
+    // caller has nearer to hand.
+    inline bool try_short_cut(Common& common, int peer, const void* header, const void* payload, std::size_t length);
 
     // For a slice that is about to go the other way.
     std::uint64_t received() const { return received_; }
@@ -110,7 +116,6 @@ public:
     void fail();
 
 private:
-    bool begin_message(const void* header, const void* payload, std::size_t length);
     bool begin_frame(const Frame& frame);
     bool end_frame();
     void hold(Message& message);
@@ -327,19 +332,21 @@ inline bool Outbound::try_send(Envelope envelope, const void* data, std::uint64_
     return lane_->send(&frame, sizeof frame, data, bytes) != SHUNT_BTL_AGAIN;
 }
 
-// A fragment that starts a message, on a lane that cannot fail. Mostly it is short, whole and next in line. That case
-// calls nothing, and so saves no registers.
-[[gnu::always_inline]] inline bool Inbound::eager(Common& common, const void* header, const void* payload,
-                                                  std::size_t length) {
-    const auto frame = load<Frame>(header);
+// Mostly a message is short, whole and next in line. This calls nothing, and so saves no registers.
+[[gnu::always_inline]] inline bool Inbound::try_short_cut(Common& common, int peer, const void* header,
+                                                          const void* payload, std::size_t length) {
+    const auto* frame = static_cast<const std::byte*>(header);
+    static_assert(sizeof(Frame) - offsetof(Frame, context) == sizeof(Envelope) && any_source < 0 && any_tag < 0);
     Request* request = common.posted.next_in_line();
-    if (mid_frame_ || corrupt_ || !request || frame.length != length || length > longest_short_copy ||
-        request->envelope != Envelope{frame.context, frame.source, frame.tag} || shape_of(request->envelope) != 0 ||
-        length > request->buffer.bytes || request->buffer.layout) {
-        return begin_message(header, payload, length);
+    if (!request || mid_frame_ || corrupt_ || length > longest_short_copy ||
+        load<std::uint32_t>(frame + offsetof(Frame, length)) != length ||
+        std::memcmp(frame + offsetof(Frame, context), &request->envelope, sizeof(Envelope)) != 0 ||
+        (request->envelope.source | request->envelope.tag) < 0 || length > request->buffer.bytes ||
+        request->buffer.layout) {
+        return false;
     }
     common.posted.take_next_in_line();
-    request->peer = peer_.rank;
+    request->peer = peer;
     request->message_bytes = length;
     copy_short(request->buffer.base, payload, length);
     common.complete(*request, Status::ok);
