@@ -37,6 +37,14 @@ undo mgmt
 finish
 expect '^received' "$out"
 
+start_scene "the launcher's network is lost with a rail, so the job has to wait for it to end" last-words
+rail drop rail0 && rail drop mgmt
+cue cut
+wait_for "rank 0 on a: all data is delivered.*launcher's own network is tcp:rail0" "$err"
+undo rail0 mgmt
+finish
+expect '^received' "$out"
+
 start_across_hosts "the peer dies" -n 2 "$scenes" death
 finish_badly
 expect 'rank 1 .*(signal|died)' "$err"

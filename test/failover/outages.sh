@@ -23,6 +23,13 @@ finish_badly
 expect '^error: .*no lane to rank 1 on b for [0-9]+ s: tcp:rail0 \(.+\), tcp:rail1 \(.+\)' "$out"
 undo rail0 rail1
 
+start_scene "rank 0 ignores the error and finalizes, which rank 1 never does" gives-up --mca pml_ob1_outage_timeout 0.5
+rail down rail0 && rail down rail1
+cue cut
+finish_badly
+expect 'rank 0 on a: other ranks have not finished.*Ending the job' "$err"
+undo rail0 rail1
+
 start_scene "the job is suspended past the timeout, and the rails come back meanwhile" last-words --mca pml_ob1_outage_timeout 6
 ranks=("$(pid_of 0)" "$(pid_of 1)")
 rail down rail0 && rail down rail1

@@ -135,6 +135,14 @@ void last_words() {
     say("received");
 }
 
+// Rank 0 gives up on rank 1 and goes on to MPI_Finalize, which rank 1 never reaches.
+void gives_up() {
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    meet_and_await("cut");
+    if (rank == 1) return compute_until("never");
+    require(MPI_Ssend(&rank, 1, MPI_INT, 1, 0, MPI_COMM_WORLD) != MPI_SUCCESS, "a send without a lane succeeded");
+}
+
 void first_words() {
     stand_by("cut");
     if (rank == 0) return send(numbers(long_count, 5), 1, 0);
@@ -263,7 +271,7 @@ int main(int argc, char** argv) {
         {"first-words", first_words},     {"death", death},
         {"unseen-death", unseen_death},   {"flood", flood},
         {"last-first", last_first},       {"ring", ring},
-        {"bystander", bystander},
+        {"bystander", bystander},         {"gives-up", gives_up},
     };
     bool known = false;
     for (const auto& [name, play] : scenes) {
