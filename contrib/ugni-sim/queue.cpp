@@ -64,7 +64,8 @@ void advance(ugni_sim_cq& cq) {
     if (cq.operations.empty() || !cq.entries.empty()) return;
     const Lock lock;
     cq.operations.remove_if([&cq](Operation& operation) {
-        if (operation.polls_to_wait > 0 && --operation.polls_to_wait > 0) return false;
+        if (operation.polls_to_wait > 0) --operation.polls_to_wait;
+        if (operation.polls_to_wait > 0) return false;
         if (!operation.outcome) attempt(operation);
         if (!operation.outcome) return false;
         push_entry(cq, operation);

@@ -65,7 +65,8 @@ void merge_repeats(std::vector<Host>& hosts, const std::string& place) {
     std::map<std::string, std::size_t> positions;
     int total = 0;
     for (const Host& host : hosts) {
-        if ((total += host.slots) > most_slots) throw bad_host(place, host.name, "there are too many slots in all");
+        total += host.slots;
+        if (total > most_slots) throw bad_host(place, host.name, "there are too many slots in all");
         const auto [entry, is_new] = positions.emplace(host.name, merged.size());
         if (is_new) merged.push_back({host.name, 0});
         merged[entry->second].slots += host.slots;

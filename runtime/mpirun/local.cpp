@@ -116,6 +116,7 @@ public:
         const std::vector<int> parts = applications_of_ranks(options_, topology_, Placement::requested());
         ranks_.resize(parts.size());
         std::vector<Child> templates;
+        templates.reserve(options_.applications.size());
         for (const Application& application : options_.applications) {
             templates.push_back(describe_application(options_, application, environment_));
         }

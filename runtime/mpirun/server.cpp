@@ -123,6 +123,7 @@ void Server::register_job(const std::vector<int>& applications, int universe_siz
     const auto size = static_cast<std::uint32_t>(applications.size());
     const auto universe = static_cast<std::uint32_t>(universe_size);
     std::vector<std::string> ranks;
+    ranks.reserve(size);
     for (std::uint32_t rank = 0; rank < size; ++rank) ranks.push_back(std::to_string(rank));
 
     PmixInfo info;

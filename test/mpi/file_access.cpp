@@ -200,7 +200,7 @@ TEST_CASE("an external32 view scales its filetype to the sizes in the file", "[f
     CHECK(count_in(status, MPI_LONG) == 2);
     CHECK(file.ask(MPI_File_get_position) == 2);
     std::vector<std::int8_t> expected;
-    for (std::int8_t each = 0; each < ranks; ++each) expected.insert(expected.end(), {0, 0, 0, each});
+    for (int each = 0; each < ranks; ++each) expected.insert(expected.end(), {0, 0, 0, static_cast<std::int8_t>(each)});
     for (int each = 0; each < ranks; ++each) expected.insert(expected.end(), {-1, -1, -1, -2});
     CHECK(scratch.contents<std::int8_t>() == expected);
     std::vector<long> back(3, 9);

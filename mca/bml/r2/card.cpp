@@ -1,7 +1,5 @@
 #include "mca/bml/r2/card.hpp"
 
-#include <cstring>
-
 #include "mca/btl/btl.h"
 
 namespace shunt::bml::r2 {
@@ -21,7 +19,7 @@ void put_text(std::string& bytes, std::string_view text) {
 template <class Number>
 bool take(std::string_view& bytes, Number& number) {
     if (bytes.size() < sizeof number) return false;
-    std::memcpy(&number, bytes.data(), sizeof number);
+    bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
     bytes.remove_prefix(sizeof number);
     return true;
 }

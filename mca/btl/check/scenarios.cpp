@@ -133,6 +133,7 @@ void flood(Party& party) {
 void crossing_connects(Party& party) {
     constexpr std::size_t each_way = 4;
     std::vector<Lane*> lanes;
+    lanes.reserve(2 * each_way);
     party.meet(false);
     for (std::size_t i = 0; i < each_way; ++i) lanes.push_back(&party.start_connecting());
     for (Lane* lane : lanes) party.await_connection(*lane);
