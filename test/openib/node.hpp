@@ -1,6 +1,7 @@
 // A small host for the openib BTL. A test opens several in one process, and decides which of them run.
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <initializer_list>
