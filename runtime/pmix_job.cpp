@@ -164,8 +164,10 @@ public:
         const pmix_proc_t everyone = connection_.process(PMIX_RANK_WILDCARD);
         PmixInfo options;
         // Each host's PMIx server then has all addresses, and a later lookup does not depend on the launcher's network.
-        add_fence_options(options, identity_.size <= collect_limit.integer());
+        const bool collect = !on_one_host() && identity_.size <= collect_limit.integer();
+        add_fence_options(options, collect);
         require_pmix(PMIx_Fence(&everyone, 1, options.data(), options.size()), "the job's ranks did not all start");
+        if (collect) ask_for_share_of_addresses();
     }
 
     std::string lookup(int rank) override {
@@ -213,6 +215,12 @@ private:
     void add_fence_options(PmixInfo& options, bool collect = false) const {
         if ((collect || identity_.job.starts_with("slurm.")) && !on_one_host())
             options.add_flag(PMIX_COLLECT_DATA, true);
+    }
+
+    // Debian 13's prterun ends a collecting fence without the data. Its server does keep what any rank has asked for,
+    // so the ranks of a host share the asking. Under a launcher that did collect, no question leaves the host.
+    void ask_for_share_of_addresses() {
+        for (int rank = identity_.local_rank; rank < identity_.size; rank += identity_.local_size) lookup(rank);
     }
 
     // srun does not know of the parts of a job that mpirun handed to it.

@@ -29,7 +29,9 @@ finish
 expect '^received' "$out"
 refute '"event":"(lost|outage)"' "$events"
 
-start_scene "the launcher's network is cut before first contact" first-words
+# Two ranks on each host, so that one depends on an address that the other asked for.
+start_across_hosts "the launcher's network is cut before first contact" -n 4 "$scenes" first-words "$job"
+wait_for_lines 4 '^ready' "$out"
 rail drop mgmt
 cue cut
 wait_for_lines 2 "$(event up tcp:rail1)" "$events" # only a long message under way opens it
@@ -47,7 +49,7 @@ expect '^received' "$out"
 
 start_across_hosts "the peer dies" -n 2 "$scenes" death
 finish_badly
-expect 'rank 1 .*(signal|died)' "$err"
+expect 'rank 1 .*(signal|died|exited on$)' "$err" # prterun breaks its line before the signal
 
 start_scene "the peer dies and the launcher does not notice" unseen-death --mca bml_r2_dead_peer_timeout 0.5
 cue go

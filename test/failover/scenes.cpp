@@ -145,6 +145,7 @@ void gives_up() {
 
 void first_words() {
     stand_by("cut");
+    if (rank > 1) return;
     if (rank == 0) return send(numbers(long_count, 5), 1, 0);
     receive_numbers(long_count, 5, 0, 0);
     say("received");

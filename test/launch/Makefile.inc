@@ -5,6 +5,7 @@ launch_tests = \
 	test/launch/ordinary_hosts.sh \
 	test/launch/orterun.sh \
 	test/launch/parameters.sh \
+	test/launch/prterun.sh \
 	test/launch/reference.sh \
 	test/launch/slurm.sh
 TESTS += $(launch_tests)
@@ -12,8 +13,7 @@ EXTRA_DIST += $(launch_tests) \
 	test/launch/common.sh \
 	test/launch/deny_copy.c \
 	test/launch/launchers.sh \
-	test/launch/probe.c \
-	test/launch/prterun.sh
+	test/launch/probe.c
 
 if HAVE_CATCH2
 test_unit_unit_tests_SOURCES += test/unit/launch.cpp test/unit/parameters.cpp test/support/input.hpp

@@ -14,6 +14,11 @@ runs_directly() {
     echo "no host starts or finishes without the other"
     succeeds "$@" ./probe late
     refute . out
+
+    echo "with MPI Sessions, the ranks leave the job and join it again"
+    mpicc -o scenarios "$SHUNT_SOURCE/test/mpi/scenarios.c"
+    succeeds "$@" ./scenarios sessions_only
+    expect_lines "done on 3"
 }
 
 # takes_over MPIRUN-OPTION...: those that the launcher needs in the lab.
