@@ -139,7 +139,8 @@ struct shunt_btl {
     int (*progress)(shunt_btl*);
 
     /* Optional. Timers, about every 10 ms while the host is awake. Returns non-zero if one is running, and the host
-     * then keeps ticking. Always called between the last `send` or `connect` and a long sleep. */
+     * then keeps ticking. Always called between the last `connect` or accepted `send` and a long sleep. It may do
+     * the work of `progress`: what got AGAIN is tried once more before the host sleeps. */
     int (*tick)(shunt_btl*, int64_t monotonic_nanoseconds);
     /* Optional. The host is about to sleep on `wait_fd`: returns for how many milliseconds at most, or -1. */
     int (*prepare_to_sleep)(shunt_btl*);

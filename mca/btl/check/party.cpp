@@ -117,7 +117,7 @@ void Party::wait(Rule rule, const char* what, const std::function<bool()>& done)
     found_no_work_ = false;
     Nanos deadline = monotonic_now() + conditions_.patience;
     for (std::uint64_t upcalls = host().upcalls(); !done();) {
-        step(deadline);
+        step(deadline, -1, done);
         const Nanos now = monotonic_now();
         if (std::exchange(upcalls, host().upcalls()) != host().upcalls()) deadline = now + conditions_.patience;
         if (now < deadline) continue;
@@ -153,10 +153,13 @@ std::string Party::exchange(std::string_view mine, bool with_progress) {
     }
 }
 
-void Party::step(Nanos deadline, int also) {
+void Party::step(Nanos deadline, int also, const std::function<bool()>& done) {
     if (!host_) return poll_out_of_turn(also, -1, std::min(deadline - monotonic_now(), tick_interval));
-    // The caller has tried its sends since the last round, as a host does before it sleeps.
-    if (sleeps && std::exchange(found_no_work_, false)) return sleep_on_btl(deadline, also);
+    if (sleeps && found_no_work_) {
+        sleep_on_btl(deadline, also, done);
+        found_no_work_ = false;
+        return;
+    }
 
     const std::uint64_t upcalls = host().upcalls();
     const bool worked = host().progress() != 0;
@@ -170,13 +173,15 @@ void Party::step(Nanos deadline, int also) {
     if (!sleeps && idle_rounds_ > 8) poll_out_of_turn(also, -1, std::min<Nanos>(idle_rounds_ * 4, 1000) * microsecond);
 }
 
-void Party::sleep_on_btl(Nanos deadline, int also) {
+void Party::sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done) {
     const std::uint64_t upcalls = host().upcalls();
     const bool timer_is_running = host().tick();
     if (upcalls != host().upcalls()) return;
     Nanos span = deadline - monotonic_now();
     if (timer_is_running) span = std::min(span, tick_interval);
     if (const int limit = host().prepare_to_sleep(); limit >= 0) span = std::min(span, limit * millisecond);
+    // The tick may have made room, of which no upcall tells. So the sends are tried once more, as the PML tries them.
+    if ((done && done()) || !found_no_work_) return;
     poll_out_of_turn(host().btl().wait_fd, also, span);
 }
 

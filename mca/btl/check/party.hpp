@@ -70,8 +70,8 @@ public:
     std::string exchange(std::string_view mine, bool with_progress = true);
     void meet(bool with_progress = true) { exchange({}, with_progress); }
     template <class Plain>
-    Plain exchange_value(Plain value) {
-        exchange({reinterpret_cast<const char*>(&value), sizeof value})
+    Plain exchange_value(Plain value, bool with_progress = true) {
+        exchange({reinterpret_cast<const char*>(&value), sizeof value}, with_progress)
             .copy(reinterpret_cast<char*>(&value), sizeof value);
         return value;
     }
@@ -81,8 +81,8 @@ public:
 
 private:
     // One round. If that finds no work it waits, at most until the deadline or until `also` is readable.
-    void step(Nanos deadline, int also = -1);
-    void sleep_on_btl(Nanos deadline, int also);
+    void step(Nanos deadline, int also = -1, const std::function<bool()>& done = {});
+    void sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done);
     void poll_out_of_turn(int fd, int also, Nanos span);
 
     const Conditions& conditions_;

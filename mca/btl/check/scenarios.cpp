@@ -332,8 +332,9 @@ void wake_ups(Party& party) {
         party.meet(false);
         if (party.first()) fill_up(party, full);
         party.meet(false);
-        const std::uint64_t total = full.sent + 4;
-        const std::uint64_t theirs = party.exchange_value(total);
+        // Enough to fill it again, should the receiver have emptied it before the sender gets its turn.
+        const std::uint64_t total = 2 * full.sent + 4;
+        const std::uint64_t theirs = party.exchange_value(total, false);
         party.rest(party.first() ? 0 : nap);
         party.transfer(full, party.first() ? total : 0, party.first() ? 0 : theirs);
     }
