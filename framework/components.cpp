@@ -146,8 +146,14 @@ Framework::Framework(const char* name, std::uint32_t version, std::uint32_t mini
 
 std::vector<Framework::Selected> Framework::select() const {
     const Selection selection = selection_of(name_);
+    const auto candidates = candidates_of(name_);
+    if (candidates.empty()) {
+        throw Error(Status::failed, format("there is no mca_%s_*.so in %s. Keep Shunt's library with its plugins, or "
+                                           "name their folder in mca_base_component_path",
+                                           name_, join(plugin_folders(), " or ").c_str()));
+    }
     std::vector<Selected> selected;
-    for (const auto& [name, candidate] : candidates_of(name_)) {
+    for (const auto& [name, candidate] : candidates) {
         const bool listed = std::find(selection.names.begin(), selection.names.end(), name) != selection.names.end();
         if (listed == selection.excludes) continue;
         const FoundComponent found = load(candidate);

@@ -27,7 +27,7 @@ public:
     };
 
     // The components that the user's "a,b" or "^a,b" leaves, in order of name. A plugin that is broken or of another
-    // version is skipped with a reason; if it was named, this throws Error instead.
+    // version is skipped with a reason; if it was named, this throws Error instead. So it does if none is installed.
     std::vector<Selected> select() const;
 
 private:

@@ -44,6 +44,13 @@ for plugin in "$prefix"/lib/shunt/*.so; do
     [[ $(cat symbols) == shunt_component_v1 ]] || fail "$plugin exports: $(cat symbols)"
 done
 
+echo "a library without its plugins says where it looked, and the remedy works"
+mv "$prefix/lib/shunt" plugins
+! ./by_pkg_config >out 2>err || fail "it ran without a transport"
+expect 'there is no mca_btl_\*\.so in .*/lib/shunt\. .*mca_base_component_path' err
+SHUNT_MCA_mca_base_component_path=$PWD/plugins quietly ./by_pkg_config
+mv plugins "$prefix/lib/shunt"
+
 echo "each command has a manual, and mpirun's has every option"
 command -v groff >/dev/null || lab_is_missing "groff is not installed"
 for command in "$prefix"/bin/*; do
