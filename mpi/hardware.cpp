@@ -60,17 +60,21 @@ int guided_colour(const Communicator& comm, int split_type, const Info& hints) {
     return MPI_UNDEFINED;
 }
 
-// Goes down the levels until the ranks no longer all share one part. They all stop at the same level.
-Ref<Communicator> split_unguided(Communicator& comm, int key) {
+// Goes down the levels until the ranks no longer all share one part. They all stop at the same level, and tell the
+// caller which through `info`.
+Ref<Communicator> split_unguided(Communicator& comm, int key, MPI_Info info) {
     const Placement placement;
     for (const hwloc_obj_type_t level : levels) {
         Ref<Communicator> part = split(comm, colour_of_part(placement.part_at(level)), key);
-        if (!part || part->size() < comm.size() || part->peers().size() < comm.peers().size()) return part;
+        if (part && part->size() == comm.size() && part->peers().size() == comm.peers().size()) continue;
+        if (part && info != MPI_INFO_NULL) Info::from(info).set("mpi_hw_resource_type", name_of(level));
+        return part;
     }
     return {};
 }
 
-Ref<Communicator> split_by_type(Communicator& comm, int split_type, int key, const Info& hints) {
+Ref<Communicator> split_by_type(Communicator& comm, int split_type, int key, MPI_Info info) {
+    const Info& hints = Info::from_or_empty(info);
     switch (split_type) {
     case MPI_UNDEFINED: return split(comm, MPI_UNDEFINED, key);
     case MPI_COMM_TYPE_SHARED: return split(comm, colour_of_part(0), key);
@@ -78,7 +82,7 @@ Ref<Communicator> split_by_type(Communicator& comm, int split_type, int key, con
     case MPI_COMM_TYPE_RESOURCE_GUIDED: return split(comm, guided_colour(comm, split_type, hints), key);
     case MPI_COMM_TYPE_HW_UNGUIDED: {
         const Ref<Communicator> willing = split(comm, 0, 0);
-        return willing ? split_unguided(*willing, key) : nullptr;
+        return willing ? split_unguided(*willing, key, info) : nullptr;
     }
     default: fail(MPI_ERR_ARG, "split_type is %d, which is neither MPI_UNDEFINED nor an MPI_COMM_TYPE_", split_type);
     }
@@ -95,9 +99,9 @@ Ref<Info> hardware_info() {
     return info;
 }
 
-void comm_split_type(Communicator& comm, int split_type, int key, const Info& hints, MPI_Comm& result) {
-    const Ref<Communicator> part = split_by_type(comm, split_type, key, hints);
-    if (part) part->take_hints(hints);
+void comm_split_type(Communicator& comm, int split_type, int key, MPI_Info info, MPI_Comm& result) {
+    const Ref<Communicator> part = split_by_type(comm, split_type, key, info);
+    if (part) part->take_hints(Info::from_or_empty(info));
     result = handle_or_null(part);
 }
 

@@ -6,6 +6,6 @@
 namespace shunt::mpi {
 
 Ref<Info> hardware_info();
-void comm_split_type(Communicator& comm, int split_type, int key, const Info& hints, MPI_Comm& result);
+void comm_split_type(Communicator& comm, int split_type, int key, MPI_Info info, MPI_Comm& result);
 
 } // namespace shunt::mpi

@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include <algorithm>
 #include <numeric>
 #include <random>
@@ -185,6 +187,31 @@ TEST_CASE("a split by hardware follows the hint, or finds a strict subset", "[co
     if (part == MPI_COMM_NULL) return;
     REQUIRE(size_of(part) < size_of());
     require_reaches(part, members(part));
+}
+
+TEST_CASE("an unguided split of bound ranks names the level that it chose", "[communicators][shunt]") {
+    cpu_set_t allowed, one;
+    REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    std::vector<int> processors;
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor)
+        if (CPU_ISSET(processor, &allowed)) processors.push_back(processor);
+    CPU_ZERO(&one);
+    CPU_SET(processors[rank_in() % processors.size()], &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+
+    MPI_Comm unguided = MPI_COMM_NULL, guided = MPI_COMM_NULL;
+    MPI_Info info = MPI_INFO_NULL;
+    OK(MPI_Info_create(&info));
+    OK(MPI_Comm_split_type(world, MPI_COMM_TYPE_HW_UNGUIDED, 0, info, &unguided));
+    OK(MPI_Comm_split_type(world, MPI_COMM_TYPE_HW_GUIDED, 0, info, &guided));
+    OK(MPI_Info_free(&info));
+    REQUIRE(sched_setaffinity(0, sizeof allowed, &allowed) == 0);
+
+    if (size_of() > 1 && processors.size() > 1) REQUIRE(unguided != MPI_COMM_NULL);
+    REQUIRE((guided == MPI_COMM_NULL) == (unguided == MPI_COMM_NULL));
+    if (unguided == MPI_COMM_NULL) return;
+    require_reaches(guided, members(unguided));
+    OK(MPI_Comm_free(&unguided));
 }
 
 TEST_CASE("communicators are made from groups", "[communicators]") {
