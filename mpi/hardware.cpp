@@ -65,6 +65,7 @@ int guided_colour(const Communicator& comm, int split_type, const Info& hints) {
 Ref<Communicator> split_unguided(Communicator& comm, int key, MPI_Info info) {
     const Placement placement;
     for (const hwloc_obj_type_t level : levels) {
+        if (!placement.has(level)) continue; // the same on all, since past the first level they share a host
         Ref<Communicator> part = split(comm, colour_of_part(placement.part_at(level)), key);
         if (part && part->size() == comm.size() && part->peers().size() == comm.peers().size()) continue;
         if (part && info != MPI_INFO_NULL) Info::from(info).set("mpi_hw_resource_type", name_of(level));
