@@ -117,7 +117,7 @@ void Party::wait(Rule rule, const char* what, const std::function<bool()>& done)
     found_no_work_ = false;
     Nanos deadline = monotonic_now() + conditions_.patience;
     for (std::uint64_t upcalls = host().upcalls(); !done();) {
-        step(deadline, -1, done);
+        if (step(deadline, -1, done)) return;
         const Nanos now = monotonic_now();
         if (std::exchange(upcalls, host().upcalls()) != host().upcalls()) deadline = now + conditions_.patience;
         if (now < deadline) continue;
@@ -153,12 +153,15 @@ std::string Party::exchange(std::string_view mine, bool with_progress) {
     }
 }
 
-void Party::step(Nanos deadline, int also, const std::function<bool()>& done) {
-    if (!host_) return poll_out_of_turn(also, -1, std::min(deadline - monotonic_now(), tick_interval));
+bool Party::step(Nanos deadline, int also, const std::function<bool()>& done) {
+    if (!host_) {
+        poll_out_of_turn(also, -1, std::min(deadline - monotonic_now(), tick_interval));
+        return false;
+    }
     if (sleeps && found_no_work_) {
-        sleep_on_btl(deadline, also, done);
+        const bool is_done = sleep_on_btl(deadline, also, done);
         found_no_work_ = false;
-        return;
+        return is_done;
     }
 
     const std::uint64_t upcalls = host().upcalls();
@@ -171,18 +174,20 @@ void Party::step(Nanos deadline, int also, const std::function<bool()>& done) {
     idle_rounds_ = upcalls == host().upcalls() ? idle_rounds_ + 1 : 0;
     // Only upcalls count as work here: a BTL that always claims some must not starve the other side.
     if (!sleeps && idle_rounds_ > 8) poll_out_of_turn(also, -1, std::min<Nanos>(idle_rounds_ * 4, 1000) * microsecond);
+    return false;
 }
 
-void Party::sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done) {
+bool Party::sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done) {
     const std::uint64_t upcalls = host().upcalls();
     const bool timer_is_running = host().tick();
-    if (upcalls != host().upcalls()) return;
+    if (upcalls != host().upcalls()) return false;
     Nanos span = deadline - monotonic_now();
     if (timer_is_running) span = std::min(span, tick_interval);
     if (const int limit = host().prepare_to_sleep(); limit >= 0) span = std::min(span, limit * millisecond);
     // The tick may have made room, of which no upcall tells. So the sends are tried once more, as the PML tries them.
-    if ((done && done()) || !found_no_work_) return;
-    poll_out_of_turn(host().btl().wait_fd, also, span);
+    if (done && done()) return true;
+    if (found_no_work_) poll_out_of_turn(host().btl().wait_fd, also, span);
+    return false;
 }
 
 void Party::poll_out_of_turn(int fd, int also, Nanos span) {

@@ -81,8 +81,9 @@ public:
 
 private:
     // One round. If that finds no work it waits, at most until the deadline or until `also` is readable.
-    void step(Nanos deadline, int also = -1, const std::function<bool()>& done = {});
-    void sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done);
+    // Before a sleep it asks `done`, which may act and so must not be asked again if it holds: returns whether it did.
+    bool step(Nanos deadline, int also = -1, const std::function<bool()>& done = {});
+    bool sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done);
     void poll_out_of_turn(int fd, int also, Nanos span);
 
     const Conditions& conditions_;
