@@ -27,7 +27,8 @@ public:
     };
 
     // The components that the user's "a,b" or "^a,b" leaves, in order of name. A plugin that is broken or of another
-    // version is skipped with a reason; if it was named, this throws Error instead. So it does if none is installed.
+    // version is skipped with a reason; if it was named, this throws Error instead. It also throws if none is
+    // installed.
     std::vector<Selected> select() const;
 
 private:

@@ -34,7 +34,7 @@ public:
     virtual int host_number(int rank) = 0;
     virtual std::string host_name(int rank) = 0;
 
-    // Publishes this rank's bytes, once, and waits until every rank has. Fetches nobody's.
+    // Publishes this rank's bytes, once, and waits until every rank has. May bring the others' to this host.
     virtual void publish(const std::string& bytes) = 0;
     // What a rank published. May wait for the launcher.
     virtual std::string lookup(int rank) = 0;

@@ -2,7 +2,7 @@
 # Across two hosts under Open MPI 4's launcher.
 source "$(dirname "$0")/../support/two_hosts.sh"
 source "$(dirname "$0")/launchers.sh"
-command -v orterun >/dev/null || lab_is_missing "orterun is not installed (package openmpi-bin, up to Debian 12)"
+command -v orterun >/dev/null || skip "this Open MPI has prterun in place of orterun" # two_hosts.sh found one of them
 export TMPDIR=$scratch
 
 lab=(--mca plm_rsh_agent on --mca oob_tcp_if_include mgmt --bind-to none)
