@@ -117,7 +117,7 @@ void Party::wait(Rule rule, const char* what, const std::function<bool()>& done)
     found_no_work_ = false;
     Nanos deadline = monotonic_now() + conditions_.patience;
     for (std::uint64_t upcalls = host().upcalls(); !done();) {
-        if (step(deadline, -1, done)) return;
+        step(deadline);
         const Nanos now = monotonic_now();
         if (std::exchange(upcalls, host().upcalls()) != host().upcalls()) deadline = now + conditions_.patience;
         if (now < deadline) continue;
@@ -153,41 +153,29 @@ std::string Party::exchange(std::string_view mine, bool with_progress) {
     }
 }
 
-bool Party::step(Nanos deadline, int also, const std::function<bool()>& done) {
-    if (!host_) {
-        poll_out_of_turn(also, -1, std::min(deadline - monotonic_now(), tick_interval));
-        return false;
-    }
-    if (sleeps && found_no_work_) {
-        const bool is_done = sleep_on_btl(deadline, also, done);
-        found_no_work_ = false;
-        return is_done;
-    }
+void Party::step(Nanos deadline, int also) {
+    if (!host_) return poll_out_of_turn(also, -1, std::min(deadline - monotonic_now(), tick_interval));
+    // The caller has tried its sends since the last round, as a host does before it sleeps.
+    if (sleeps && std::exchange(found_no_work_, false)) return sleep_on_btl(deadline, also);
 
     const std::uint64_t upcalls = host().upcalls();
     const bool worked = host().progress() != 0;
-    if (const Nanos now = monotonic_now(); now >= next_tick_) {
+    // A tick may make room, of which no upcall tells. So the one that a sleep needs comes before the caller's last try.
+    if (const Nanos now = monotonic_now(); sleeps || now >= next_tick_) {
         next_tick_ = now + tick_interval;
-        host().tick();
+        timer_is_running_ = host().tick();
     }
     found_no_work_ = !worked && upcalls == host().upcalls();
     idle_rounds_ = upcalls == host().upcalls() ? idle_rounds_ + 1 : 0;
     // Only upcalls count as work here: a BTL that always claims some must not starve the other side.
     if (!sleeps && idle_rounds_ > 8) poll_out_of_turn(also, -1, std::min<Nanos>(idle_rounds_ * 4, 1000) * microsecond);
-    return false;
 }
 
-bool Party::sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done) {
-    const std::uint64_t upcalls = host().upcalls();
-    const bool timer_is_running = host().tick();
-    if (upcalls != host().upcalls()) return false;
+void Party::sleep_on_btl(Nanos deadline, int also) {
     Nanos span = deadline - monotonic_now();
-    if (timer_is_running) span = std::min(span, tick_interval);
+    if (timer_is_running_) span = std::min(span, tick_interval);
     if (const int limit = host().prepare_to_sleep(); limit >= 0) span = std::min(span, limit * millisecond);
-    // The tick may have made room, of which no upcall tells. So the sends are tried once more, as the PML tries them.
-    if (done && done()) return true;
-    if (found_no_work_) poll_out_of_turn(host().btl().wait_fd, also, span);
-    return false;
+    poll_out_of_turn(host().btl().wait_fd, also, span);
 }
 
 void Party::poll_out_of_turn(int fd, int also, Nanos span) {

@@ -81,9 +81,8 @@ public:
 
 private:
     // One round. If that finds no work it waits, at most until the deadline or until `also` is readable.
-    // Before a sleep it asks `done`, which may act and so must not be asked again if it holds: returns whether it did.
-    bool step(Nanos deadline, int also = -1, const std::function<bool()>& done = {});
-    bool sleep_on_btl(Nanos deadline, int also, const std::function<bool()>& done);
+    void step(Nanos deadline, int also = -1);
+    void sleep_on_btl(Nanos deadline, int also);
     void poll_out_of_turn(int fd, int also, Nanos span);
 
     const Conditions& conditions_;
@@ -96,6 +95,7 @@ private:
     Nanos next_tick_ = 0;
     unsigned idle_rounds_ = 0;
     bool found_no_work_ = false;
+    bool timer_is_running_ = false;
 };
 
 } // namespace shunt::btl_check
