@@ -213,7 +213,7 @@ private:
 
     // Under Slurm 22.05 with PMIx 4.2, a fence that collects no data waits only for the ranks on this host.
     void add_fence_options(PmixInfo& options, bool collect = false) const {
-        if ((collect || identity_.job.starts_with("slurm.")) && !on_one_host())
+        if (collect || (identity_.job.starts_with("slurm.") && !on_one_host()))
             options.add_flag(PMIX_COLLECT_DATA, true);
     }
 
