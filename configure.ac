@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Shunt], [0.1.0], [], [shunt])
+AC_INIT([Shunt], [0.2.0], [], [shunt])
 AC_CONFIG_AUX_DIR([config])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_SRCDIR([mca/btl/btl.h])

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <exception>
 #include <memory>
+#include <string>
 
 #include "framework/util/assert.hpp"
 #include "framework/util/c_callback.hpp"
@@ -113,6 +114,9 @@ protected:
             table.health = entry_point<Btl>(
                 [](shunt_btl_endpoint* handle, shunt_btl_health* out) { return end(handle).report_health(*out); });
         }
+        if constexpr (requires { &Endpoint::begin_close; }) {
+            table.begin_close = entry_point<Btl>([](shunt_btl_endpoint* handle) { return end(handle).begin_close(); });
+        }
     }
 
 private:
@@ -133,6 +137,16 @@ private:
 // A parameter whose declared range fits 32 bits.
 inline std::uint32_t small_parameter(const shunt_btl_host& host, const char* name) {
     return static_cast<std::uint32_t>(host.parameter_number(&host, name));
+}
+
+// Whether anybody wants the facts that describe() passes on.
+inline bool wants_descriptions(const shunt_btl_host& host) {
+    return SHUNT_BTL_HOST_HAS(&host, describe);
+}
+
+inline void describe(const shunt_btl_host& host, const std::string& device, const char* name,
+                     const std::string& value) {
+    if (wants_descriptions(host)) host.describe(&host, device.c_str(), name, value.c_str());
 }
 
 } // namespace shunt::btl

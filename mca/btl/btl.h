@@ -99,7 +99,19 @@ struct shunt_btl_host {
     /* Though the job may be on one host, it is meeting a job on another: see SHUNT_BTL_THIS_HOST_ONLY. Check with
      * SHUNT_BTL_HOST_HAS. */
     int32_t meets_other_hosts;
+
+    /* Upcall, present in every host that calls `begin_close`: the close that returned PENDING is over. The endpoint is
+     * gone, and the host's buffers are free. */
+    void (*closed)(shunt_btl_lane*);
+
+    /* Optional, and null in a job, so test it before gathering anything. Gives shunt_rails one fact about a device,
+     * such as "inline bytes" and what was granted, or SHUNT_BTL_SKIPPED and why. It may be called at any time, `open`
+     * included, even if that then refuses. A later value for the same device and name replaces the earlier one. */
+    void (*describe)(const shunt_btl_host*, const char* device, const char* name, const char* value);
 };
+
+/* The name under which `describe` is told why a device is not among the modules. */
+#define SHUNT_BTL_SKIPPED "skipped"
 
 /* One device or port. A module whose link is down is still listed, since the link may come back. */
 typedef struct shunt_btl_module {
@@ -206,6 +218,12 @@ struct shunt_btl {
      * DONE, `completed` or `close`. The BTL may leave its pages with the kernel, and need not learn for how long. */
     shunt_btl_result (*send_stable)(shunt_btl_endpoint*, const void* header, size_t header_length, const void* payload,
                                     size_t length, void* token);
+
+    /* Optional, for a BTL whose `close` is costly because it cannot stop the device's work for one peer alone. DONE is
+     * as `close`. After PENDING the BTL may still use the buffers of the endpoint's sends, reads, exposures and placed
+     * payloads, and its only further upcall for the endpoint is `closed`. The host resends none of that work until
+     * then, so be quick, and take under a second whatever the link does. The host may stop waiting and call `close`. */
+    shunt_btl_result (*begin_close)(shunt_btl_endpoint*);
 };
 
 /* For BTLs: whether the host has an optional upcall, which it lacks if it was built before that was added. */
