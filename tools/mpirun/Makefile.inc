@@ -1,20 +1,20 @@
 noinst_LTLIBRARIES += tools/mpirun/libmpirun.la
 tools_mpirun_libmpirun_la_SOURCES = \
-	tools/mpirun/allocation.cpp tools/mpirun/allocation.hpp \
-	tools/mpirun/binding.cpp tools/mpirun/binding.hpp \
-	tools/mpirun/children.cpp tools/mpirun/children.hpp \
-	tools/mpirun/coordinator.cpp tools/mpirun/coordinator.hpp \
-	tools/mpirun/dynamic_requests.cpp tools/mpirun/dynamic_requests.hpp \
-	tools/mpirun/forwarding.cpp tools/mpirun/forwarding.hpp \
-	tools/mpirun/handoff.cpp tools/mpirun/handoff.hpp \
-	tools/mpirun/hosts.cpp tools/mpirun/hosts.hpp \
-	tools/mpirun/supervisor.cpp tools/mpirun/supervisor.hpp \
-	tools/mpirun/local.cpp tools/mpirun/local.hpp \
-	tools/mpirun/open_mpi_command.cpp tools/mpirun/open_mpi_command.hpp \
-	tools/mpirun/options.cpp tools/mpirun/options.hpp \
-	tools/mpirun/output.cpp tools/mpirun/output.hpp \
-	tools/mpirun/server.cpp tools/mpirun/server.hpp \
-	tools/mpirun/srun_command.cpp tools/mpirun/srun_command.hpp
+	tools/mpirun/launchers/forwarding.cpp tools/mpirun/launchers/forwarding.hpp \
+	tools/mpirun/launchers/handoff.cpp tools/mpirun/launchers/handoff.hpp \
+	tools/mpirun/launchers/open_mpi_command.cpp tools/mpirun/launchers/open_mpi_command.hpp \
+	tools/mpirun/launchers/srun_command.cpp tools/mpirun/launchers/srun_command.hpp \
+	tools/mpirun/local/dynamic_requests.cpp tools/mpirun/local/dynamic_requests.hpp \
+	tools/mpirun/local/local.cpp tools/mpirun/local/local.hpp \
+	tools/mpirun/local/server.cpp tools/mpirun/local/server.hpp \
+	tools/mpirun/options/allocation.cpp tools/mpirun/options/allocation.hpp \
+	tools/mpirun/options/hosts.cpp tools/mpirun/options/hosts.hpp \
+	tools/mpirun/options/options.cpp tools/mpirun/options/options.hpp \
+	tools/mpirun/placement/binding.cpp tools/mpirun/placement/binding.hpp \
+	tools/mpirun/processes/children.cpp tools/mpirun/processes/children.hpp \
+	tools/mpirun/processes/coordinator.cpp tools/mpirun/processes/coordinator.hpp \
+	tools/mpirun/processes/output.cpp tools/mpirun/processes/output.hpp \
+	tools/mpirun/processes/supervisor.cpp tools/mpirun/processes/supervisor.hpp
 
 bin_PROGRAMS += tools/mpirun/mpirun
 tools_mpirun_mpirun_SOURCES = tools/mpirun/main.cpp

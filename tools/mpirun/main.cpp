@@ -14,11 +14,11 @@
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
-#include "tools/mpirun/allocation.hpp"
-#include "tools/mpirun/binding.hpp"
-#include "tools/mpirun/coordinator.hpp"
-#include "tools/mpirun/handoff.hpp"
-#include "tools/mpirun/local.hpp"
+#include "tools/mpirun/launchers/handoff.hpp"
+#include "tools/mpirun/local/local.hpp"
+#include "tools/mpirun/options/allocation.hpp"
+#include "tools/mpirun/placement/binding.hpp"
+#include "tools/mpirun/processes/coordinator.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -3,8 +3,8 @@
 #include "runtime/topology/locality.hpp"
 #include "test/support/catch.hpp"
 #include "test/support/input.hpp"
-#include "tools/mpirun/binding.hpp"
-#include "tools/mpirun/hosts.hpp"
+#include "tools/mpirun/options/hosts.hpp"
+#include "tools/mpirun/placement/binding.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
 
 namespace shunt::launch {
 

@@ -1,4 +1,4 @@
-#include "tools/mpirun/allocation.hpp"
+#include "tools/mpirun/options/allocation.hpp"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "tools/mpirun/output.hpp"
+#include "tools/mpirun/processes/output.hpp"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "tools/mpirun/coordinator.hpp"
+#include "tools/mpirun/processes/coordinator.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,8 +15,8 @@
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/coordinator_client.hpp"
-#include "tools/mpirun/children.hpp"
-#include "tools/mpirun/output.hpp"
+#include "tools/mpirun/processes/children.hpp"
+#include "tools/mpirun/processes/output.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/mpirun/hosts.hpp"
+#include "tools/mpirun/options/hosts.hpp"
 
 #include <algorithm>
 #include <cctype>

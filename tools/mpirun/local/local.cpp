@@ -1,4 +1,4 @@
-#include "tools/mpirun/local.hpp"
+#include "tools/mpirun/local/local.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -14,12 +14,12 @@
 #include "runtime/job/launch_parameters.hpp"
 #include "runtime/job/launched_job.hpp"
 #include "runtime/job/pmix.hpp"
-#include "tools/mpirun/binding.hpp"
-#include "tools/mpirun/children.hpp"
-#include "tools/mpirun/dynamic_requests.hpp"
-#include "tools/mpirun/output.hpp"
-#include "tools/mpirun/server.hpp"
-#include "tools/mpirun/supervisor.hpp"
+#include "tools/mpirun/local/dynamic_requests.hpp"
+#include "tools/mpirun/local/server.hpp"
+#include "tools/mpirun/placement/binding.hpp"
+#include "tools/mpirun/processes/children.hpp"
+#include "tools/mpirun/processes/output.hpp"
+#include "tools/mpirun/processes/supervisor.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -1,11 +1,11 @@
-#include "tools/mpirun/open_mpi_command.hpp"
+#include "tools/mpirun/launchers/open_mpi_command.hpp"
 
 #include <algorithm>
 
 #include "framework/component/validation.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
-#include "tools/mpirun/forwarding.hpp"
+#include "tools/mpirun/launchers/forwarding.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -1,14 +1,14 @@
-#include "tools/mpirun/handoff.hpp"
+#include "tools/mpirun/launchers/handoff.hpp"
 
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
 #include "runtime/job/lifeline.hpp"
-#include "tools/mpirun/forwarding.hpp"
-#include "tools/mpirun/open_mpi_command.hpp"
-#include "tools/mpirun/srun_command.hpp"
-#include "tools/mpirun/supervisor.hpp"
+#include "tools/mpirun/launchers/forwarding.hpp"
+#include "tools/mpirun/launchers/open_mpi_command.hpp"
+#include "tools/mpirun/launchers/srun_command.hpp"
+#include "tools/mpirun/processes/supervisor.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -1,9 +1,9 @@
-#include "tools/mpirun/forwarding.hpp"
+#include "tools/mpirun/launchers/forwarding.hpp"
 
 #include "framework/component/validation.hpp"
 #include "framework/parameter/parameter.hpp"
 #include "framework/util/text.hpp"
-#include "tools/mpirun/children.hpp"
+#include "tools/mpirun/processes/children.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -14,7 +14,7 @@
 #include <string>
 
 #include "runtime/job/launcher_services.hpp"
-#include "tools/mpirun/supervisor.hpp"
+#include "tools/mpirun/processes/supervisor.hpp"
 
 namespace shunt::launch {
 

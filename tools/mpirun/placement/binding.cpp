@@ -1,4 +1,4 @@
-#include "tools/mpirun/binding.hpp"
+#include "tools/mpirun/placement/binding.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/job/coordinator_client.hpp"
-#include "tools/mpirun/coordinator.hpp"
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
+#include "tools/mpirun/processes/coordinator.hpp"
 
 namespace shunt::launch {
 

@@ -10,7 +10,7 @@
 
 #include "framework/util/clock.hpp"
 #include "framework/util/descriptor.hpp"
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
 
 namespace shunt::launch {
 

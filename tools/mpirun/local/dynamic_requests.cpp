@@ -1,4 +1,4 @@
-#include "tools/mpirun/dynamic_requests.hpp"
+#include "tools/mpirun/local/dynamic_requests.hpp"
 
 #include <atomic>
 #include <string_view>

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "framework/util/descriptor.hpp"
-#include "tools/mpirun/children.hpp"
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
+#include "tools/mpirun/processes/children.hpp"
 
 namespace shunt::launch {
 

@@ -1,4 +1,4 @@
-#include "tools/mpirun/server.hpp"
+#include "tools/mpirun/local/server.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -16,7 +16,7 @@
 #include "framework/util/process.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/pmix.hpp"
-#include "tools/mpirun/dynamic_requests.hpp"
+#include "tools/mpirun/local/dynamic_requests.hpp"
 
 namespace shunt::launch {
 namespace {

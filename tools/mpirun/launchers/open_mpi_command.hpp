@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tools/mpirun/children.hpp"
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
+#include "tools/mpirun/processes/children.hpp"
 
 namespace shunt::launch {
 

@@ -1,4 +1,4 @@
-#include "tools/mpirun/supervisor.hpp"
+#include "tools/mpirun/processes/supervisor.hpp"
 
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -11,7 +11,7 @@
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
-#include "tools/mpirun/children.hpp"
+#include "tools/mpirun/processes/children.hpp"
 
 namespace shunt::launch {
 namespace {

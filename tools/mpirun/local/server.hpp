@@ -7,7 +7,7 @@
 
 #include "runtime/job/launcher_services.hpp"
 #include "runtime/topology/topology.hpp"
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
 
 namespace shunt::launch {
 

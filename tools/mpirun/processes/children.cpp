@@ -1,4 +1,4 @@
-#include "tools/mpirun/children.hpp"
+#include "tools/mpirun/processes/children.hpp"
 
 #include <dirent.h>
 #include <sched.h>

@@ -1,10 +1,10 @@
-#include "tools/mpirun/srun_command.hpp"
+#include "tools/mpirun/launchers/srun_command.hpp"
 
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
-#include "tools/mpirun/binding.hpp"
-#include "tools/mpirun/forwarding.hpp"
+#include "tools/mpirun/launchers/forwarding.hpp"
+#include "tools/mpirun/placement/binding.hpp"
 
 namespace shunt::launch {
 namespace {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "framework/util/process.hpp"
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
 
 namespace shunt::launch {
 

@@ -8,7 +8,7 @@
 
 #include "framework/parameter/settings.hpp"
 #include "framework/util/clock.hpp"
-#include "tools/mpirun/hosts.hpp"
+#include "tools/mpirun/options/hosts.hpp"
 
 namespace shunt::launch {
 
@@ -20,7 +20,8 @@ struct Application {
     std::vector<std::string> command;
     std::string folder;
     std::vector<Host> hosts;
-    Environment exports; // the first part's are in every part's
+    Environment exports;                 // the first part's are in every part's
+    std::vector<std::string> rank_hosts; // the host of each of its ranks, or empty where the launcher is to choose
 };
 
 struct Options {
@@ -28,6 +29,7 @@ struct Options {
     Settings settings; // from the command line and, where the environment is silent, from --tune files
     std::vector<std::string> for_prterun; // --prtemca and --prefix, with their values
     bool tag_output = false;
+    bool quiet = false;
     bool first_rank_reads_input = true;
     Nanos timeout = never;
     std::string timeout_text;

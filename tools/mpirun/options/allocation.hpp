@@ -1,7 +1,7 @@
 // The hosts that PBS, Torque, Grid Engine or LSF has given to a batch job. Slurm's are left to srun.
 #pragma once
 
-#include "tools/mpirun/options.hpp"
+#include "tools/mpirun/options/options.hpp"
 
 namespace shunt::launch {
 
