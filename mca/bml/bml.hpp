@@ -102,8 +102,10 @@ public:
     virtual void* place(Lane& lane, const void* header, std::size_t header_length, std::size_t length) = 0;
     virtual void completed(Lane& lane, void* token) = 0;
     virtual void lane_up(Lane& lane) = 0;
-    // The BTL has let go of every buffer, token and exposure of this lane.
+    // Nothing more can be sent on the lane, or will come from it. It may come up again before the next call.
     virtual void lane_closed(Lane& lane) = 0;
+    // The BTL has let go of every buffer, token and exposure of the closed lane that had this Lane::client_state.
+    virtual void lane_released(void* client_state) = 0;
     // The health of a lane to this peer has changed, and with it tier() and perhaps Bml::best_lane().
     virtual void lanes_changed(int peer) = 0;
 
@@ -162,7 +164,8 @@ public:
     virtual bool has_no_transport(int peer) const = 0;
     // Data has moved in spite of the churn, so that is no outage yet.
     virtual void forgive_churn(int peer) = 0;
-    // Stops trying, for good. Returns a sentence that names the peer, its host, and each rail with its cause.
+    // Stops trying, for good, and has the peer's lanes released. Returns a sentence that names the peer, its host, and
+    // each rail with its cause.
     virtual std::string give_up(int peer) = 0;
 
     // The handler is told, once and outside any BTL's call, of a peer whose process has ended. It decides whether the
@@ -173,8 +176,8 @@ public:
     virtual void take_silence_for_death(Nanos limit) = 0;
     // Whether that is how the peer was found dead, so that the others on its host are likely to be as well.
     virtual bool was_silent(int peer) const = 0;
-    // For a peer whose death is known by other means. Its lanes are closed before this returns, it is refused from now
-    // on, and its outage is hopeless. Neither the handler nor the user is told.
+    // For a peer whose death is known by other means. Its lanes are released before this returns, it is refused from
+    // now on, and its outage is hopeless. Neither the handler nor the user is told.
     virtual void exclude(int peer, const std::string& reason) = 0;
 
     // Peers may now leave at any moment, so a lost lane is no news, and a peer is taken for dead much sooner. Call it
@@ -184,8 +187,8 @@ public:
     // For meeting other jobs: what a peer needs in order to reach this process, and SHUNT_BTL_THIS_HOST_ONLY's sequel.
     virtual std::string own_addresses() const = 0;
     virtual void open_to_other_hosts() = 0;
-    // For leaving them. The first is expect_departures() for one peer. The second closes the peer's lanes, with
-    // Client::lane_closed(), and keeps only its counters, so that the index may come to mean another process.
+    // For leaving them. The first is expect_departures() for one peer. The second closes and releases the peer's
+    // lanes, and keeps only its counters, so that the index may come to mean another process.
     virtual void expect_departure(int peer) = 0;
     virtual void forget(int peer) = 0;
 

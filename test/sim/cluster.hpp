@@ -26,6 +26,7 @@ public:
         network.rails[socket].assign(1, {});
         network.rails[sort].assign(2, {});
         network.rails_cross = false;
+        network.closes_slowly = false;
         network.silence_timeout = 320 * millisecond;
         network.eager_limit[sort] = 1000;
         network.checks_data[socket] = false;

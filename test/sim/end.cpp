@@ -97,6 +97,38 @@ shunt_btl_result End::report_health(shunt_btl_health& health) const {
 
 void End::close() {
     require(!btl_.in_upcall, "the host called a transport from inside an upcall");
+    btl_.world.tally.closes_forced += closes_at_ != never;
+    vanish();
+}
+
+// Now and then it takes longer than btl.h allows, so that the host loses patience.
+shunt_btl_result End::begin_close() {
+    require(!btl_.in_upcall && closes_at_ == never, "the host began a close twice, or from inside an upcall");
+    Dice& dice = btl_.world.dice;
+    if (btl_.sort == local || !btl_.network.closes_slowly || dice.one_in(2)) {
+        close();
+        return SHUNT_BTL_DONE;
+    }
+    closes_at_ = btl_.world.now + (dice.one_in(64) ? 10 * second : dice.milliseconds_below(50));
+    return SHUNT_BTL_PENDING;
+}
+
+// What a device that cannot be stopped does to the buffers that it still has.
+void End::linger() {
+    check_buffers();
+    for (const Read& pending : reads_) std::memset(pending.destination, 0xdd, pending.length);
+    if (!arrived_.empty() && arrived_.front().place)
+        std::memset(arrived_.front().place, 0xdd, arrived_.front().payload.size());
+    btl_.world.tally.late_writes += !reads_.empty() || (!arrived_.empty() && arrived_.front().place);
+}
+
+void End::tell_closed() {
+    linger();
+    btl_.host.closed(lane);
+    vanish();
+}
+
+void End::vanish() {
     Tally& tally = btl_.world.tally;
     Dice& dice = btl_.world.dice;
     tally.reads_cut_short += reads_.size();
@@ -126,7 +158,7 @@ void End::sever() {
 shunt_btl_result End::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                            void* token) {
     require(!btl_.in_upcall, "the host called a transport from inside an upcall");
-    require(!is_dialling, "the host sent before the connection was made");
+    require(!is_dialling && closes_at_ == never, "the host sent on a connection that was not made, or is closing");
     require(header_length >= 1 && header_length <= SHUNT_BTL_MAX_HEADER && length <= btl_.modules[module_]->max_payload,
             "the host sent a fragment of a size that the transport does not carry");
     if (failure_ || outgoing_.size() >= longest_queue || btl_.world.dice.one_in(16)) {
@@ -278,13 +310,14 @@ void End::strike_perhaps() {
 }
 
 bool End::has_news() const {
+    if (closes_at_ != never) return has_stopped_;
     if (failure_told_) return false;
     return connection_is_news_ || failure_ || !arrived_.empty() || !completions_.empty() ||
            (turned_away_ && outgoing_.size() < longest_queue);
 }
 
 int End::deliver() {
-    if (!has_news()) return 0;
+    if (!has_news() || has_stopped_) return 0;
     Dice& dice = btl_.world.dice;
     const shunt_btl_host& host = btl_.host;
     if (outgoing_.size() < longest_queue) turned_away_ = false;
@@ -339,6 +372,10 @@ void End::inject(std::vector<std::byte> header, std::vector<std::byte> payload) 
 
 // Only what goes unacknowledged is ever found out.
 bool End::check(Nanos now) {
+    if (closes_at_ != never) {
+        has_stopped_ = now >= closes_at_;
+        return true;
+    }
     if (failure_ || btl_.sort == local) return false;
     if (!awaits_ack_ && reads_.empty() && !is_dialling) {
         gives_up_at_ = never;

@@ -77,7 +77,10 @@ End* Btl::dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane*
 int Btl::poll() {
     in_upcall = true;
     int events = 0;
-    for (End& end : ends) events += end.deliver();
+    for (auto next = ends.begin(); next != ends.end();) {
+        End& end = *next++;
+        events += end.has_stopped() ? (end.tell_closed(), 1) : end.deliver();
+    }
     in_upcall = false;
     return events;
 }
@@ -102,6 +105,7 @@ Network::Network(World& owner, int ranks) : world(owner), ranks_(ranks) {
     local_refuses_upwards = dice.one_in(4);
     rails_cross = dice.one_in(2);
     ticks_deliver = dice.one_in(2);
+    closes_slowly = dice.one_in(3);
     for (const Sort sort : {local, rdma, socket}) {
         checks_data[sort] = sort == local || dice.one_in(2);
         eager_limit[sort] = static_cast<std::uint32_t>(dice.one_in(4) ? 5000 : dice.below(600));

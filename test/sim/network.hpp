@@ -1,5 +1,6 @@
 // Simulated BTLs that do everything that btl.h allows: they refuse, delay, lose, complete late, deliver after a close,
-// and notice a failure at one end only. Their rails can be dead, or sick: slow, lossy, narrow or corrupting.
+// take their time to close, and notice a failure at one end only. Their rails can be dead, or sick: slow, lossy, narrow
+// or corrupting.
 #pragma once
 
 #include <list>
@@ -39,6 +40,7 @@ public:
     End(const End&) = delete;
 
     void close();
+    shunt_btl_result begin_close();
     shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                           void* token);
     shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
@@ -55,6 +57,9 @@ public:
     bool has_news() const;
     int deliver();
     bool check(Nanos now);
+    bool has_stopped() const { return has_stopped_; }
+    // After which it no longer exists.
+    void tell_closed();
 
     void break_at_once(const char* cause) { failure_ = failure_ ? failure_ : cause; }
     void sever();
@@ -107,7 +112,9 @@ private:
     bool move_fragment();
     bool move_read();
     void strike_perhaps();
+    void linger();
     void deliver_fragment();
+    void vanish();
 
     Btl& btl_;
     std::uint32_t module_;
@@ -117,6 +124,8 @@ private:
     bool connection_is_news_ = false;
     const char* failure_ = nullptr;
     bool failure_told_ = false;
+    Nanos closes_at_ = never; // until then a closing end goes on with its reads and sends
+    bool has_stopped_ = false;
     bool was_refused_ = false;
     std::list<Fragment> outgoing_;
     std::list<Fragment> arrived_;
@@ -195,6 +204,7 @@ public:
     bool ticks_deliver = false;         // as btl.h allows, and tcp does
     bool local_refuses_upwards = false; // as between containers
     bool rails_cross = false;           // a switch joins the rails of each sort
+    bool closes_slowly = false;         // as ofi does
     bool expects_junk = false;          // a fuzzer is speaking for some rank
     std::set<int> ended_ranks;
     std::set<int> silent_ranks; // no rail carries anything between these and the others

@@ -192,6 +192,8 @@ bool report(const Tally& tally, std::uint64_t seeds) {
         {"fragments lost", tally.fragments_lost},
         {"fragments delivered after a close", tally.fragments_after_close},
         {"payloads left half placed", tally.half_placed},
+        {"buffers written while their lane was closing", tally.late_writes},
+        {"slow closes that the host cut short", tally.closes_forced},
         {"reads cut short", tally.reads_cut_short},
         {"late completions", tally.late_completions},
         {"one-time endpoints", tally.one_time_endpoints},

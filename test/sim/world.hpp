@@ -50,6 +50,8 @@ struct Tally {
     std::uint64_t fragments_lost = 0;
     std::uint64_t fragments_after_close = 0; // delivered when the sender had given the connection up
     std::uint64_t half_placed = 0;
+    std::uint64_t late_writes = 0;
+    std::uint64_t closes_forced = 0;
     std::uint64_t reads_cut_short = 0;
     std::uint64_t late_completions = 0;
     std::uint64_t one_time_endpoints = 0;

@@ -198,6 +198,7 @@ void Host::fill_table() {
         .completed = c_callback([](auto... arguments) { return completed(arguments...); }),
         .failed = c_callback([](auto... arguments) { return failed(arguments...); }),
         .has_other_lane = c_callback([](auto... arguments) { return has_other_lane(arguments...); }),
+        .closed = c_callback([](auto... arguments) { return closed(arguments...); }),
     };
 }
 
@@ -257,11 +258,22 @@ Lane* Host::take_accepted() {
 }
 
 void Host::close(Lane& lane) {
+    if (!btl().begin_close) return close_at_once(lane);
+    if (lane.closed || std::exchange(lane.is_closing, true)) return;
+    const Call call("begin_close");
+    const shunt_btl_result result = btl().begin_close(lane.endpoint);
+    if (result == SHUNT_BTL_DONE) return take_buffers_back(lane);
+    if (result != SHUNT_BTL_PENDING) broken(Rule::close, "`begin_close` returned %d", static_cast<int>(result));
+}
+
+void Host::close_at_once(Lane& lane) {
     if (lane.closed) return;
-    {
-        const Call call("close");
-        btl().close(lane.endpoint);
-    }
+    const Call call("close");
+    btl().close(lane.endpoint);
+    take_buffers_back(lane);
+}
+
+void Host::take_buffers_back(Lane& lane) {
     lane.closed = true;
     for (auto& [token, buffer] : lane.pending) seal(std::move(buffer->memory));
     lane.pending.clear();
@@ -269,7 +281,7 @@ void Host::close(Lane& lane) {
 }
 
 void Host::close_all() {
-    for (Lane& lane : lanes_) close(lane);
+    for (Lane& lane : lanes_) close_at_once(lane);
 }
 
 void Host::expect_failures() {
@@ -424,7 +436,10 @@ Lane& Host::begin_upcall(shunt_btl_lane* handle, const char* name) {
     Lane& lane = *reinterpret_cast<Lane*>(handle);
     require_progress(*lane.host, name);
     if (lane.closed) broken(Rule::close, "`%s` came for an endpoint that was closed", name);
-    if (lane.failed && std::strcmp(name, "completed") != 0) broken(Rule::failure, "`%s` came after `failed`", name);
+    if (lane.is_closing != (std::strcmp(name, "closed") == 0))
+        broken(Rule::close, "`%s` came %s `begin_close`", name, lane.is_closing ? "after" : "without");
+    if (lane.failed && !lane.is_closing && std::strcmp(name, "completed") != 0)
+        broken(Rule::failure, "`%s` came after `failed`", name);
     ++lane.host->upcalls_;
     return lane;
 }
@@ -505,6 +520,11 @@ void Host::failed(shunt_btl_lane* handle, shunt_btl_cause cause, const char* det
     }
     lane.failed = true;
     lane.cause = cause;
+}
+
+void Host::closed(shunt_btl_lane* handle) {
+    Lane& lane = begin_upcall(handle, "closed");
+    lane.host->take_buffers_back(lane);
 }
 
 } // namespace shunt::btl_check

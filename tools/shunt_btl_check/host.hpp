@@ -27,6 +27,7 @@ struct Lane {
     shunt_btl_endpoint* endpoint = nullptr;
     bool connected = false;
     bool failed = false;
+    bool is_closing = false; // since `begin_close`
     bool closed = false;
     bool may_fail = false;
     shunt_btl_cause cause = SHUNT_BTL_BROKEN;
@@ -71,7 +72,9 @@ public:
     Lane& connect(std::uint32_t module, const shunt_btl_peer& peer);
     // The oldest accepted lane that has not been taken, or null.
     Lane* take_accepted();
+    // With `begin_close` if the BTL has it, so the lane may not be closed until later.
     void close(Lane& lane);
+    void close_at_once(Lane& lane);
     void close_all();
     // From now on no failure is a surprise, on any lane.
     void expect_failures();
@@ -109,6 +112,7 @@ private:
     void fill_table();
     void check_description() const;
     Lane& add_lane();
+    void take_buffers_back(Lane& lane);
     bool send_with_token(Lane& lane, const void* header, const Fragment& fragment);
     std::optional<bool> send_reserved(Lane& lane, const void* header, const Fragment& fragment);
     shunt_btl_result call_send(Lane& lane, const void* header, const Fragment& fragment, const void* payload,
@@ -124,6 +128,7 @@ private:
     static void* place(shunt_btl_lane* handle, const void* header, std::size_t header_length, std::size_t length);
     static void completed(shunt_btl_lane* handle, void* token);
     static void failed(shunt_btl_lane* handle, shunt_btl_cause cause, const char* detail);
+    static void closed(shunt_btl_lane* handle);
 
     HostIdentity identity_;
     Table table_{};

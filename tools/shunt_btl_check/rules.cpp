@@ -33,7 +33,9 @@ constexpr RuleText texts[] = {
      "Upcalls come only from inside `progress` and `tick`, on the caller's thread, and name a real lane. A BTL that "
      "sets "
      "SHUNT_BTL_CHECKS_DATA does not copy them out of the host's table during `open`."},
-    {"close", "After `close` the BTL touches none of the host's buffers, and says no more of that endpoint."},
+    {"close",
+     "After `close` the BTL touches none of the host's buffers, and says no more of that endpoint. The same holds "
+     "after `begin_close` returns DONE, or after the one `closed` that soon follows PENDING."},
     {"failure",
      "An endpoint that is of no more use gets one `failed`, with a detail, and one that works gets none. REFUSED "
      "means that the peer's process is gone, and CORRUPT that a checksum was wrong."},

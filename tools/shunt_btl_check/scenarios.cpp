@@ -188,6 +188,10 @@ void abandoned_connects(Side& side) {
     exchange_fragments(side, bystander, 20);
 }
 
+void await_close(Side& side, const Lane& lane) {
+    side.wait(Rule::close, "`closed`, after `begin_close`,", [&] { return lane.closed; });
+}
+
 // What does arrive is checked as ever. What the BTL held is sealed.
 template <bool sender_closes>
 void close_in_mid_transfer(Side& side) {
@@ -212,6 +216,7 @@ void close_in_mid_transfer(Side& side) {
     }
     side.barrier(false);
     exchange_fragments(side, bystander, 20);
+    if (lane.is_closing) await_close(side, lane);
     side.progress_for(30 * millisecond);
     if (lane.failed && lane.cause == SHUNT_BTL_REFUSED) broken(Rule::failure, "a living peer was reported as REFUSED");
 }
@@ -311,8 +316,10 @@ void remote_reads(Side& side) {
 }
 
 // The exposure is not withdrawn: closing must end that too.
+template <bool is_impatient>
 void close_in_mid_read(Side& side) {
     if (!side.host().btl().read) return skipped("no remote read");
+    if (is_impatient && !side.host().btl().begin_close) return skipped("no `begin_close`");
     Lane& lane = side.connect_pair();
     exchange_fragments(side, lane, 3);
     lane.may_fail = true;
@@ -322,10 +329,13 @@ void close_in_mid_read(Side& side) {
             side.host().read(lane, exposure.theirs.key, exposure.theirs.position, 0, Exposure::length);
         }
         side.host().close(lane);
+        if (is_impatient) side.host().close_at_once(lane);
     }
     side.progress_for(100 * millisecond);
     side.barrier();
     side.host().close(lane);
+    if (is_impatient) side.host().close_at_once(lane);
+    await_close(side, lane);
     side.host().seal(std::move(exposure.memory));
 }
 
@@ -408,6 +418,7 @@ void connect_and_close(Side& side) {
     lane.may_fail = true;
     side.barrier();
     side.host().close(lane);
+    await_close(side, lane);
     side.barrier();
 }
 
@@ -445,7 +456,9 @@ constexpr Scenario all[] = {
     {"close-sender", "the sender closes in mid-transfer", Rule::close, false, close_in_mid_transfer<true>},
     {"close-receiver", "the receiver closes in mid-transfer", Rule::close, false, close_in_mid_transfer<false>},
     {"read", "remote reads at every alignment", Rule::remote_read, false, remote_reads},
-    {"close-read", "close in mid-read", Rule::close, false, close_in_mid_read},
+    {"close-read", "close in mid-read", Rule::close, false, close_in_mid_read<false>},
+    {"close-forced", "the same, by a host that will not wait for `closed`", Rule::close, false,
+     close_in_mid_read<true>},
     {"peer-gone", "send and connect to a BTL that was destroyed", Rule::failure, true, peer_gone},
     {"wake-ups", "a host that sleeps on wait_fd", Rule::wake_up, true, wake_ups},
     {"threads", "calls from one thread after another", Rule::no_globals, true, changing_threads},

@@ -49,6 +49,7 @@ public:
 
     // From the host.
     void close();
+    shunt_btl_result begin_close();
     shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                           void* token) {
         return seal_and_send(&shunt_btl::send, header, header_length, payload, length, token);
@@ -71,6 +72,7 @@ public:
     void completed(void* token);
     void failed(shunt_btl_cause cause, const char* detail);
     int has_other_lane();
+    void closed();
 
     void report_damaged_read() { failed(SHUNT_BTL_CORRUPT, "checksum mismatch in a remote read"); }
 
@@ -190,6 +192,11 @@ void ChecksumHook::Btl::forward_services() {
         Host& outer = owner_of(table).host;
         return outer.distance(&outer, device);
     };
+    if (!host.describe) return;
+    table_.describe = [](Host* table, const char* device, const char* name, const char* value) {
+        Host& outer = owner_of(table).host;
+        outer.describe(&outer, device, name, value);
+    };
 }
 
 void ChecksumHook::Btl::intercept_upcalls() {
@@ -201,6 +208,7 @@ void ChecksumHook::Btl::intercept_upcalls() {
     table_.place = c_callback([](shunt_btl_lane* lane, auto... head) { return Endpoint::of(lane).place(head...); });
     table_.completed = c_callback([](shunt_btl_lane* lane, void* token) { Endpoint::of(lane).completed(token); });
     table_.failed = c_callback([](shunt_btl_lane* lane, auto... why) { Endpoint::of(lane).failed(why...); });
+    table_.closed = c_callback([](shunt_btl_lane* lane) { Endpoint::of(lane).closed(); });
     if (!host.has_other_lane) return;
     table_.has_other_lane = c_callback([](shunt_btl_lane* lane) { return Endpoint::of(lane).has_other_lane(); });
 }
@@ -214,6 +222,7 @@ void ChecksumHook::Btl::stand_aside() {
     table_.completed = host.completed;
     table_.failed = host.failed;
     table_.has_other_lane = host.has_other_lane;
+    table_.closed = host.closed;
 }
 
 void ChecksumHook::Btl::wrap(shunt_btl& opened) {
@@ -237,6 +246,7 @@ void ChecksumHook::Btl::wrap(shunt_btl& opened) {
     if (!SHUNT_BTL_HAS(inner, reserve)) reserve = nullptr;
     if (!SHUNT_BTL_HAS(inner, health)) health = nullptr;
     if (!SHUNT_BTL_HAS(inner, send_stable)) send_stable = nullptr;
+    if (!SHUNT_BTL_HAS(inner, begin_close)) begin_close = nullptr;
     if (!SHUNT_BTL_HAS(inner, prepare_to_sleep) && wait_fd < 0) prepare_to_sleep = nullptr; // the host polls it
     if (SHUNT_BTL_HAS(inner, read)) return;
     expose = nullptr;
@@ -276,6 +286,18 @@ void ChecksumHook::Endpoint::close() {
     const std::unique_ptr<Endpoint> owner(this);
     btl_.inner->close(inner);
     std::erase(btl_.with_damaged_read, this);
+}
+
+shunt_btl_result ChecksumHook::Endpoint::begin_close() {
+    std::erase(btl_.with_damaged_read, this);
+    const shunt_btl_result result = btl_.inner->begin_close(inner);
+    if (result != SHUNT_BTL_PENDING) delete this;
+    return result;
+}
+
+void ChecksumHook::Endpoint::closed() {
+    const std::unique_ptr<Endpoint> owner(this);
+    btl_.host.closed(lane);
 }
 
 ChecksumHook::Endpoint::Refused* ChecksumHook::Endpoint::find_refused(const void* payload) {

@@ -124,8 +124,9 @@ public:
     void forgive_churn(int peer) override { routes_.at(peer)->reachability.forgive_churn(); }
 
     std::string give_up(int peer) override {
-        std::string reason = routes_.at(peer)->give_up();
-        update();
+        Route& route = *routes_.at(peer);
+        std::string reason = route.give_up();
+        release_lanes(route);
         return reason;
     }
 
@@ -140,9 +141,9 @@ public:
 
     void exclude(int peer, const std::string& reason) override {
         awaited_peers_.erase(peer);
-        Route* route = find_route(peer);
-        (route ? schedule(*route) : add_route(peer, {})).exclude(reason);
-        update();
+        Route& route = find_route(peer) ? schedule(*find_route(peer)) : add_route(peer, {});
+        route.exclude(reason);
+        release_lanes(route);
     }
 
     void expect_departures() override {
@@ -169,7 +170,7 @@ public:
         if (Route* route = find_route(peer)) {
             reporter_.incidents().print_due(settings_.now() + longest_wait_of_a_line); // its losses were real
             schedule(*route).exclude("it has disconnected");
-            update();
+            release_lanes(*route);
             std::vector<const Path*> used;
             add_used_paths(*route, used);
             if (settings_.report_at_end) reporter_.report(used);
@@ -321,6 +322,12 @@ private:
         return events;
     }
 
+    // For a route that has abandoned its connections, and whose client is about to take its buffers back.
+    void release_lanes(const Route& route) {
+        update();
+        connections_.release_now(route);
+    }
+
     void spread_claims() {
         for (const std::string& claim : reporter_.incidents().take_news()) {
             for (const auto& [peer, route] : active_) {
@@ -419,7 +426,7 @@ private:
                     next_timer_ = std::min(next_timer_, route->next_advance);
             }
         }
-        next_timer_ = std::min(next_timer_, connections_.expire_unidentified(now));
+        next_timer_ = std::min(next_timer_, connections_.expire(now));
         return btl_timer_running;
     }
 

@@ -1,4 +1,5 @@
-// What the PML keeps for a lane that is up: its pings, and the ranges of long messages that it carries either way.
+// What the PML keeps for a lane until it is released: its pings, and the ranges of long messages that it carries either
+// way.
 #pragma once
 
 #include <algorithm>

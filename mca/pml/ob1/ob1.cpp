@@ -270,11 +270,20 @@ void Ob1::lane_closed(bml::Lane& lane) {
     LaneState& state = LaneState::of(lane);
     Peer& peer = state.peer;
     peer.out.lane_closed(lane);
-    peer.receiver.lane_closed(state);
-    peer.sender.lane_closed(state);
-    std::erase_if(peer.lanes, [&](const auto& other) { return other.get() == &state; });
+    const auto place = std::ranges::find(peer.lanes, &state, &std::unique_ptr<LaneState>::get);
+    peer.closed_lanes.push_back(std::move(*place));
+    peer.lanes.erase(place);
     lane.client_state = nullptr;
     lanes_changed(lane.peer);
+}
+
+void Ob1::lane_released(void* client_state) {
+    auto& state = *static_cast<LaneState*>(client_state);
+    Peer& peer = state.peer;
+    peer.receiver.lane_released(state);
+    peer.sender.lane_released(state);
+    std::erase_if(peer.closed_lanes, [&](const auto& other) { return other.get() == &state; });
+    lanes_changed(peer.index);
 }
 
 void Ob1::lanes_changed(int peer) {

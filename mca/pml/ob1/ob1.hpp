@@ -85,6 +85,7 @@ private:
     void completed(bml::Lane& lane, void* token) override;
     void lane_up(bml::Lane& lane) override;
     void lane_closed(bml::Lane& lane) override;
+    void lane_released(void* client_state) override;
     void lanes_changed(int peer) override;
 
     // Runs the body of an entry point. An exception would leave requests half linked in, so it ends the job instead.

@@ -43,7 +43,8 @@ struct Peer {
     RendezvousReceiver receiver;
     RendezvousSender sender;
     StallDetector detector;
-    std::vector<std::unique_ptr<LaneState>> lanes; // those that are up
+    std::vector<std::unique_ptr<LaneState>> lanes;        // those that are up
+    std::vector<std::unique_ptr<LaneState>> closed_lanes; // whose BTLs may still be at work on their ranges
     bool lanes_changed = false;
     bool throttling = false; // we have told it to announce everything
 

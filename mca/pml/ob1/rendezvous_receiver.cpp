@@ -260,8 +260,8 @@ void RendezvousReceiver::arrived(LaneState& state, Range& range, std::uint64_t l
     context_.pulls.destroy(&pull);
 }
 
-// The lane is closed, so nothing more from it can land in a buffer, and it is safe to ask another.
-void RendezvousReceiver::lane_closed(LaneState& state) {
+// Nothing more from the lane can land in a buffer, and it is safe to ask another.
+void RendezvousReceiver::lane_released(LaneState& state) {
     asked_for_all_lanes_ = false; // the BML forgets that when it closes idle lanes
     while (Range* range = state.ranges_awaited.pop_front()) to_reassign_.push_back(*range);
     while (Range* range = state.ranges_to_start.pop_front()) to_reassign_.push_back(*range);

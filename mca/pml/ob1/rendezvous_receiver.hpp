@@ -33,7 +33,7 @@ public:
     bool data(LaneState& state, const RangeHeader& header, const void* payload, std::size_t length);
     bool exposed(LaneState& state, const ExposureHeader& header);
     void read_completed(LaneState& state, Range& range);
-    void lane_closed(LaneState& state);
+    void lane_released(LaneState& state);
     // Has each lane closed that holds ranges though a fitter one is up.
     void leave_sick_lanes();
     bool pump();

@@ -219,7 +219,7 @@ void RendezvousSender::withdraw_whole(Offer& offer) {
     if (bml::Lane* lane = std::exchange(offer.exposed_on, nullptr)) lane->btl->withdraw(lane->endpoint, offer.exposure);
 }
 
-void RendezvousSender::lane_closed(LaneState& state) {
+void RendezvousSender::lane_released(LaneState& state) {
     for (ServedRange& range : state.to_serve) dequeue(state, range);
     for (ServedRange& range : state.served) end_range(state, range);
     if (!state.lane.cannot_fail) return;

@@ -30,7 +30,7 @@ public:
     bool finished(std::uint64_t id, Status status);
     bool claimed(std::uint64_t id);
     void send_completed(LaneState& state, ServedRange& range);
-    void lane_closed(LaneState& state);
+    void lane_released(LaneState& state);
     bool pump();
 
     bool is_idle() const { return free_slots_.size() + retired_slots_ == offers_.size(); }

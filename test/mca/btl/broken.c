@@ -95,6 +95,11 @@ static void broken_close(shunt_btl_endpoint* endpoint) {
     sound.close(endpoint);
 }
 
+static shunt_btl_result broken_begin_close(shunt_btl_endpoint* endpoint) {
+    if (planted("closing-upcall")) held.lane = endpoint->lane;
+    return SHUNT_BTL_PENDING;
+}
+
 static int broken_progress(shunt_btl* base) {
     if (held.endpoint != NULL) sound.send(held.endpoint, held.header, held.header_length, NULL, 0, NULL);
     if (held.lane != NULL) real_host->failed(held.lane, SHUNT_BTL_BROKEN, "planted");
@@ -151,6 +156,7 @@ static shunt_btl* broken_open(const shunt_btl_host* host, shunt_btl_refusal* ref
     if (planted("unknown-flag")) base->flags = 64;
     if (planted("copies-upcalls")) base->flags = SHUNT_BTL_CHECKS_DATA, tampered_host.received = host->received;
     if (strncmp(fault, "health-", 7) == 0) base->health = wrong_health;
+    if (strncmp(fault, "closing-", 8) == 0) base->begin_close = broken_begin_close;
     if (planted("leaks-btl")) new_socket();
     if (planted("wrong-read"))
         base->expose = expose_nothing, base->withdraw = withdraw_nothing, base->read = read_zeros;

@@ -46,6 +46,7 @@ caught place-ignored place place "place's address"
 caught place-overrun place place 'outside a place'
 caught impatient back-pressure busy-peer 'planted'
 caught upcall-after-close close-sender close 'was closed'
+caught closing-upcall close-sender close 'came after .begin_close.'
 caught touch-after-close close-sender close 'touched a buffer'
 caught wrong-cause close-sender failure 'REFUSED'
 caught wrong-read read remote-read 'is wrong'

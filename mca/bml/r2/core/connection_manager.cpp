@@ -1,5 +1,6 @@
 #include "mca/bml/r2/core/connection_manager.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -10,6 +11,8 @@ namespace shunt::bml::r2 {
 namespace {
 
 constexpr Nanos longest_unidentified = 10 * second;
+// Twice what btl.h allows for a close.
+constexpr Nanos longest_unreleased = 2 * second;
 // Beyond one for each known process, so that a flood of silent connections cannot use up our descriptors.
 constexpr std::size_t spare_unidentified = 64;
 
@@ -59,6 +62,11 @@ void ConnectionManager::install_upcalls(shunt_btl_host& host) {
     };
     host.has_other_lane = [](Connection* connection) -> int {
         return guarded([&] { return manager_of(connection).listener_.has_other_lane(*connection); });
+    };
+    host.closed = [](Connection* connection) {
+        SHUNT_ASSERT(connection->is_closed && connection->endpoint);
+        connection->endpoint = nullptr;
+        manager_of(connection).defer_work(*connection);
     };
 }
 
@@ -170,7 +178,10 @@ int ConnectionManager::close_failed() {
     int events = 0;
     for (Connection& connection : with_work_) {
         if (!connection.has_failed) continue;
-        destroy(connection);
+        with_work_.remove(connection);
+        connection.has_work = false;
+        if (!connection.is_closed) begin_close(connection);
+        if (!connection.endpoint) destroy(connection);
         ++events;
     }
     return events;
@@ -194,15 +205,53 @@ int ConnectionManager::drain_outbox(Connection& connection) {
     return sent;
 }
 
-void ConnectionManager::destroy(Connection& connection) {
+// The route goes on at once, even if the BTL needs longer: only the client's buffers have to wait for that.
+void ConnectionManager::begin_close(Connection& connection) {
     SHUNT_ASSERT(connection.has_failed && !connection.lane);
-    const std::unique_ptr<Connection> owner(&connection);
-    if (connection.endpoint) connection.transport->btl->close(connection.endpoint);
-    transports_.count_endpoint(*connection.transport, -1);
+    const shunt_btl* btl = connection.transport->btl;
+    if (connection.endpoint && !SHUNT_BTL_HAS(btl, begin_close))
+        btl->close(std::exchange(connection.endpoint, nullptr));
+    if (connection.endpoint && btl->begin_close(connection.endpoint) != SHUNT_BTL_PENDING)
+        connection.endpoint = nullptr;
     stop_expiry(connection);
-    with_work_.remove(connection);
-    all_.remove(connection);
     listener_.closed(connection);
+    connection.is_closed = true;
+    connection.since = settings_.now();
+    unreleased_.push_back(connection);
+}
+
+void ConnectionManager::force_close(Connection& connection) {
+    SHUNT_ASSERT(!transports_.is_in_btl());
+    if (connection.endpoint) connection.transport->btl->close(std::exchange(connection.endpoint, nullptr));
+    defer_work(connection);
+}
+
+void ConnectionManager::destroy(Connection& connection) {
+    const std::unique_ptr<Connection> owner(&connection);
+    transports_.count_endpoint(*connection.transport, -1);
+    unreleased_.remove(connection);
+    all_.remove(connection);
+    if (connection.client_state) client_->lane_released(connection.client_state);
+}
+
+// Only a connection that was a lane holds anything up, and only such a one is sure that its route still exists.
+void ConnectionManager::release_now(const Route& route) {
+    for (Connection& connection : unreleased_) {
+        if (connection.client_state && connection.route == &route) force_close(connection);
+    }
+    close_failed();
+}
+
+Nanos ConnectionManager::expire(Nanos now) {
+    return std::min(expire_unidentified(now), expire_unreleased(now));
+}
+
+Nanos ConnectionManager::expire_unreleased(Nanos now) {
+    for (Connection& connection : unreleased_) {
+        if (now < connection.since + longest_unreleased) return connection.since + longest_unreleased;
+        force_close(connection);
+    }
+    return never;
 }
 
 Nanos ConnectionManager::expire_unidentified(Nanos now) {

@@ -51,9 +51,12 @@ struct shunt_btl_lane {
     bool has_failed = false;
     shunt_btl_cause failure = SHUNT_BTL_BROKEN;
     std::string cause;
+    // Its route has been told. `endpoint` stays set for as long as the BTL may still use buffers.
+    bool is_closed = false;
+    void* client_state = nullptr; // of the lane that it was
 
     std::vector<Outgoing> outbox;
-    shunt::ListLink<shunt_btl_lane> all, with_work, unidentified;
+    shunt::ListLink<shunt_btl_lane> all, with_work, unidentified, unreleased;
     bool has_work = false;
 };
 
@@ -71,7 +74,7 @@ public:
         virtual void heard(Connection& connection, const Frame& frame, std::string_view payload) = 0;
         // These two come from do_deferred_work(), and must neither post nor mark anything as failed.
         virtual void outbox_emptied(Connection& connection) = 0;
-        // The endpoint is closed, and the connection is about to be destroyed.
+        // The endpoint is closed, or closing. The listener must forget the connection.
         virtual void closed(Connection& connection) = 0;
 
     protected:
@@ -100,8 +103,12 @@ public:
     // Closes the failed connections, then sends what was posted. Returns how much it got done.
     int do_deferred_work();
 
-    // Drops the connections that have stayed unidentified for too long, and returns when the next will have.
-    Nanos expire_unidentified(Nanos now);
+    // Waits no longer for the BTLs to finish closing this route's connections, whatever that costs them.
+    void release_now(const Route& route);
+
+    // Ends the connections that have stayed unidentified or unreleased for too long, and returns when the next will
+    // have.
+    Nanos expire(Nanos now);
 
 private:
     static Connection* on_accepted(const shunt_btl_host* host, shunt_btl_endpoint* endpoint);
@@ -116,7 +123,11 @@ private:
     void defer_work(Connection& connection);
     int close_failed();
     int drain_outbox(Connection& connection);
+    void begin_close(Connection& connection);
+    void force_close(Connection& connection);
     void destroy(Connection& connection);
+    Nanos expire_unidentified(Nanos now);
+    Nanos expire_unreleased(Nanos now);
 
     const Job& job_;
     const Settings& settings_;
@@ -126,6 +137,7 @@ private:
     IntrusiveList<Connection, &Connection::with_work> with_work_;
     IntrusiveList<Connection, &Connection::unidentified> unidentified_; // also those being answered, oldest first
     std::size_t unidentified_count_ = 0;
+    IntrusiveList<Connection, &Connection::unreleased> unreleased_; // closed, oldest first
     Transports transports_;
 };
 

@@ -171,6 +171,7 @@ void Handshake::closed(Connection& connection) {
     }
     if (connection.role == Role::lane) {
         path.endpoint = nullptr;
+        connection.client_state = path.client_state;
         context_.client->lane_closed(path);
     }
     if (connection.role == Role::lane || !superseded) listener_.connection_ended(path, connection);
