@@ -63,6 +63,9 @@ public:
     // Whether the calling thread holds the lock.
     bool held() const { return lock_.held(); }
 
+    // For the guard of an MPI call, which has more to do than Guard when it cannot take the lock's shortcut.
+    EngineLock& lock() { return lock_; }
+
     // Whether several application threads have called MPI.
     bool is_shared() const { return lock_.is_shared(); }
     // If so: whether another thread is likely to be polling, so that this one had better delegate() than take the lock.

@@ -25,11 +25,23 @@ void EngineLock::adopt(void (*wake)()) {
     SHUNT_ASSERT(held());
     if (starter_) return;
     wake_ = wake;
-    starter_ = __builtin_thread_pointer();
+    starter_ = this_thread();
     if (!membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) return;
     depth_ = std::exchange(mutex_depth, 0);
-    owner_ = __builtin_thread_pointer();
+    owner_ = this_thread();
+    if (!is_shortcut_closed()) shortcut_ = this_thread();
     mutex_.unlock();
+}
+
+void EngineLock::disown() {
+    shortcut_ = nullptr;
+    owner_ = nullptr;
+}
+
+void EngineLock::close_shortcut() {
+    SHUNT_ASSERT(held());
+    shortcut_closed_ = true;
+    shortcut_ = nullptr;
 }
 
 bool EngineLock::held() const {
@@ -67,7 +79,7 @@ void EngineLock::answer_claim() {
     lock_mutex();
     if (!is_shared()) return mutex_.unlock();
     mutex_depth = depth_.exchange(0);
-    owner_ = nullptr;
+    disown();
 }
 
 void EngineLock::enter_with_mutex() {
@@ -97,7 +109,7 @@ void EngineLock::lock_mutex() {
 void EngineLock::share_if_newcomer() {
     if (is_shared()) return;
     const void* starter = starter_;
-    if (!starter || starter == __builtin_thread_pointer()) return;
+    if (!starter || starter == this_thread()) return;
     shared_ = true;
     wake_();
 }
@@ -117,7 +129,7 @@ void EngineLock::end_bias() {
         std::this_thread::sleep_for(std::chrono::microseconds(50));
         mutex_.lock();
     }
-    owner_ = nullptr;
+    disown();
     --waiting_;
 }
 

@@ -21,19 +21,36 @@ public:
         if (!is_owner()) [[unlikely]] {
             return enter_with_mutex();
         }
-        depth_.store(depth_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (claimed_.load(std::memory_order_acquire)) [[unlikely]] {
-            answer_claim();
-        }
+        enter_as_owner();
     }
 
     void leave() {
         if (!is_owner()) [[unlikely]] {
             return leave_with_mutex();
         }
-        depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+        leave_as_owner();
     }
+
+    // The owner's way alone. If one returns false it has done nothing, and the caller goes on to enter() or leave().
+    bool enter_by_shortcut() {
+        if (!has_shortcut()) [[unlikely]] {
+            return false;
+        }
+        enter_as_owner();
+        return true;
+    }
+
+    bool leave_by_shortcut() {
+        if (!has_shortcut()) [[unlikely]] {
+            return false;
+        }
+        leave_as_owner();
+        return true;
+    }
+
+    // From now on those two return false. So their callers can watch every use of the lock, with no test of their own.
+    void close_shortcut();
+    bool is_shortcut_closed() const { return shortcut_closed_.load(std::memory_order_relaxed); }
 
     // Gives the lock up however deeply it is held, and takes it back.
     unsigned leave_all();
@@ -58,7 +75,35 @@ public:
     bool is_free() const { return !mutex_.is_locked() && !application_waits(); }
 
 private:
-    bool is_owner() const { return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer(); }
+    static void* this_thread() {
+#ifdef __powerpc64__
+        void* pointer = nullptr; // GCC lacks the builtin here. The ABI keeps the thread pointer in r13.
+        asm("mr %0, 13" : "=r"(pointer));
+        return pointer;
+#else
+        return __builtin_thread_pointer();
+#endif
+    }
+
+    bool is_owner() const {
+        return owner_.load(std::memory_order_relaxed) == this_thread();
+    }
+    bool has_shortcut() const {
+        return shortcut_.load(std::memory_order_relaxed) == this_thread();
+    }
+
+    void enter_as_owner() {
+        depth_.store(depth_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (claimed_.load(std::memory_order_acquire)) [[unlikely]] {
+            answer_claim();
+        }
+    }
+    void leave_as_owner() {
+        depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+    }
+
+    void disown();
     void answer_claim();
     void enter_with_mutex();
     void leave_with_mutex();
@@ -68,12 +113,14 @@ private:
     void end_bias();
 
     std::atomic<void*> owner_ = nullptr;
+    std::atomic<void*> shortcut_ = nullptr; // the owner too, unless the shortcut is closed
+    std::atomic<bool> shortcut_closed_ = false;
     std::atomic<bool> claimed_ = false;
     std::atomic<bool> shared_ = false;
     std::atomic<unsigned> depth_ = 0; // the owner's
     std::atomic<void*> starter_ = nullptr;
     void (*wake_)() = nullptr;
-    [[maybe_unused]] char apart_[16]{}; // in the engine, what follows starts a cache line
+    [[maybe_unused]] char apart_[8]{}; // in the engine, what follows starts a cache line
 
     SpinMutex mutex_; // whoever is inside holds it, unless that is the owner
     bool was_used_ = false;

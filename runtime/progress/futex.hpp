@@ -33,6 +33,8 @@ bool spin_until(Done done, Nanos at_most) {
             __builtin_ia32_pause();
 #elif defined(__aarch64__)
             asm volatile("isb");
+#elif defined(__powerpc64__)
+            asm volatile("or 1, 1, 1; or 2, 2, 2"); // lowers the hardware thread's priority, and restores it
 #endif
         }
         const Nanos now = monotonic_now();

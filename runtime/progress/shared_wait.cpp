@@ -30,7 +30,7 @@ void Engine::wait_among_threads(Condition condition, bool spins) {
 }
 
 bool Engine::delegation_pays() const {
-    return this_thread.was_served && running_ && !held();
+    return this_thread.was_served && running_ && !held() && !lock_.is_shortcut_closed();
 }
 
 void Engine::delegate(Condition step) {
