@@ -28,6 +28,10 @@ libcore_la_SOURCES += \
 	mca/bml/r2/health/trial.hpp \
 	mca/bml/r2/report/event_log.cpp \
 	mca/bml/r2/report/event_log.hpp \
+	mca/bml/r2/report/event_recorder.cpp \
+	mca/bml/r2/report/event_recorder.hpp \
+	mca/bml/r2/report/event_sinks.cpp \
+	mca/bml/r2/report/event_sinks.hpp \
 	mca/bml/r2/report/incidents.cpp \
 	mca/bml/r2/report/incidents.hpp \
 	mca/bml/r2/report/reporter.cpp \

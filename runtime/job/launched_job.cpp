@@ -85,7 +85,7 @@ void validate_settings(const Identity& identity) {
     static bool validated = false;
     if (identity.rank != 0 || std::exchange(validated, true)) return;
     for (const std::string& warning : warnings_about_settings()) report(warning);
-    for (const std::string& line : parameters_to_show()) report(line);
+    for (const std::string& line : parameters_to_show()) report_untimed(line);
 }
 
 } // namespace
@@ -95,6 +95,7 @@ std::unique_ptr<LaunchedJob> LaunchedJob::join() {
     const Identity& identity = job->identity();
     const std::string who = format("rank %d on %s", identity.rank, identity.host.c_str());
     set_reporter_name(who);
+    report_with_times();
     set_speaks_for_host(identity.local_rank == 0);
     validate_settings(identity);
     report_crashes(who);

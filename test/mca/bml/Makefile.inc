@@ -10,7 +10,7 @@ test_mca_bml_lane_events_LDADD = $(test_programs_checked_LDADD)
 test_mca_bml_lane_events_LDFLAGS = $(test_programs_checked_LDFLAGS)
 test/mca/bml/lane_events.o: mpi/mpi.h
 
-bml_scripts = test/mca/bml/event-log.sh test/mca/bml/lanes.sh test/mca/bml/tool-events.sh
+bml_scripts = test/mca/bml/event-log.sh test/mca/bml/event-syslog.sh test/mca/bml/lanes.sh test/mca/bml/tool-events.sh
 TESTS += $(bml_scripts)
 EXTRA_DIST += $(bml_scripts) test/mca/bml/event-log-on-nfs.sh
 

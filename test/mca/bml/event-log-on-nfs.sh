@@ -15,6 +15,6 @@ for mount in v4 nolock; do
             expect "^\{\"time\":[0-9.]+,\"rank\":$rank,[^{]*\"peer\":$peer,\"event\":\"up\"[^{]*\}$" "$scratch/events"
         done
     done
-    (($(wc -l <"$scratch/events") == 12)) || fail "not one line for each lane: $(cat "$scratch/events")"
+    (($(wc -l <"$scratch/events") == 12 + 4)) || fail "not one line for each lane and end: $(cat "$scratch/events")"
     if as-client 0 ls "/mnt/nfs/$mount" | grep -x "events-$mount.lock"; then fail "the lock file was left behind"; fi
 done

@@ -13,6 +13,7 @@ using Knowledge = Claim::Knowledge;
 
 Nanos simulated_time;
 Lines printed;
+Nanos time_of_last_event;
 
 class Ring {
 public:
@@ -48,7 +49,11 @@ public:
     }
 
     Settings settings{.now = [] { return simulated_time; },
-                      .tell_user = [](std::string_view line) { printed.emplace_back(line); }};
+                      .tell_user_late =
+                          [](std::string_view line, Nanos ago) {
+                              printed.emplace_back(line);
+                              time_of_last_event = simulated_time - ago;
+                          }};
     std::deque<Incidents> ranks;
     Lines unread[size];
     int stopped = -1;
@@ -82,6 +87,15 @@ TEST_CASE_METHOD(Ring, "One host's fault is told once, by the best knowledge, an
         raise(Subject::lost, 9, 4);
         CHECK(pass(3 * second) == Lines{"9 of 4"});
     }
+}
+
+TEST_CASE_METHOD(Ring, "A line that is held back carries the time of its event") {
+    raise(Subject::lost, 5, 0, Knowledge::heard_of_it);
+    CHECK(pass(second).empty());
+    const Nanos seen_at = simulated_time;
+    raise(Subject::lost, 5, 1);
+    CHECK(pass(3 * second) == Lines{"5 of 1 [and 1 more like it]"});
+    CHECK(time_of_last_event == seen_at);
 }
 
 TEST_CASE_METHOD(Ring, "A rank that was stopped while the others chose speaks only if it was chosen") {

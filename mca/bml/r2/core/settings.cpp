@@ -32,8 +32,11 @@ const Parameter verbosity{{"btl_base_verbose", SHUNT_PARAMETER_INTEGER, "0",
                            "From 1, say which transports and lanes are opened, and why others are not"}};
 const Parameter report_at_end{{"bml_report", SHUNT_PARAMETER_BOOLEAN, "false",
                                "At the end, print the lanes used, with their bytes, failovers and time down"}};
-const Parameter event_log{
-    {"bml_event_log", SHUNT_PARAMETER_TEXT, "", "A file to which every rank appends its lane events, as JSON Lines"}};
+const Parameter event_log{{"bml_event_log", SHUNT_PARAMETER_TEXT, "",
+                           "A file to which every rank appends its lane events, as JSON Lines. "
+                           "%h stands for the host, %r for the rank and %j for the job"}};
+const Parameter event_syslog{
+    {"bml_event_syslog", SHUNT_PARAMETER_BOOLEAN, "false", "Send the lines of the event log to syslog"}};
 
 } // namespace
 
@@ -48,8 +51,10 @@ Settings Settings::read() {
             .verbosity = r2::verbosity.integer(),
             .report_at_end = r2::report_at_end.boolean(),
             .event_log = r2::event_log.text(),
+            .event_syslog = r2::event_syslog.boolean(),
             .now = monotonic_now,
-            .tell_user = report};
+            .tell_user = report,
+            .tell_user_late = report_late};
 }
 
 } // namespace shunt::bml::r2

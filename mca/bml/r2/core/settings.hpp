@@ -22,10 +22,12 @@ struct Settings {
     std::int64_t verbosity;
     bool report_at_end;
     std::string event_log;
+    bool event_syslog = false;
 
     // The simulator replaces these.
     Nanos (*now)();
     void (*tell_user)(std::string_view line); // the event log calls it from a thread of its own
+    void (*tell_user_late)(std::string_view line, Nanos ago);
 };
 
 } // namespace shunt::bml::r2

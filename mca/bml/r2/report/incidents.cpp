@@ -76,6 +76,7 @@ void Incidents::raise(const Claim& claim, int peer, std::string line) {
     if (!is_first) ++incident->own_others;
     if (!is_first && claim.knowledge >= incident->own_knowledge) return;
     incident->own_line = std::move(line);
+    incident->own_time = settings_.now();
     incident->own_knowledge = claim.knowledge;
     incident->own_peer = peer;
 }
@@ -177,7 +178,8 @@ void Incidents::close(Incident& incident) {
     const std::string line = std::exchange(incident.own_line, {});
     const int others = std::exchange(incident.own_others, 0);
     if (claim.speaker == self_ && !line.empty() && !is_explained(claim, now)) {
-        settings_.tell_user(line + (others == 0 ? "" : format(" [and %d more like it]", others)) + blame(claim));
+        settings_.tell_user_late(line + (others == 0 ? "" : format(" [and %d more like it]", others)) + blame(claim),
+                                 now - incident.own_time);
     }
     Claim decision = claim;
     decision.knowledge = Claim::Knowledge::was_chosen;

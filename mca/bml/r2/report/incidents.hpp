@@ -70,6 +70,7 @@ private:
         std::string decision; // the encoded claim that closed it, until the peers have been told
         Nanos due = never;
         std::string own_line;
+        Nanos own_time = 0; // of the event that the line tells of
         Claim::Knowledge own_knowledge = Claim::Knowledge::heard_of_it;
         int own_peer = 0;
         int own_others = 0;

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "framework/util/json.hpp"
+#include "framework/util/diagnostics.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
 
@@ -58,25 +58,23 @@ Knowledge knowledge_of_loss(const Path& path) {
 Reporter::Reporter(Job& job, const Settings& settings)
     : job_(job),
       settings_(settings),
+      log_(job, settings),
       incidents_(settings, job.processes().name_of(job.processes().self()),
-                 job.processes().size() > 2 * job.identity().local_size) {
-    if (!settings.event_log.empty())
-        log_.emplace(settings.event_log, settings.tell_user, job.identity().local_rank == 0);
-}
+                 job.processes().size() > 2 * job.identity().local_size) {}
 
 std::string Reporter::name_of(int peer) {
     return job_.processes().describe(peer) + " on " + job_.host_name(peer);
 }
 
 void Reporter::up(const Path& path) {
-    record("up", path.peer, &path, {});
+    log_.record("up", path.peer, &path, {});
     if (settings_.verbosity >= 1) settings_.tell_user("opened " + name_of(path));
 }
 
 // A job that starts without one of its rails has less to fall back on than its user thinks.
 void Reporter::unavailable(Path& path, const Path* replacement) {
     if (path.last_resort) return;
-    record("unavailable", path.peer, &path, {path.cause, replacement});
+    log_.record("unavailable", path.peer, &path, {path.cause, replacement});
     tell_tools(Event::Sort::unavailable, path.peer, &path, replacement);
     if (!replacement) return;
     path.told_out_of_use_at = settings_.now();
@@ -85,7 +83,7 @@ void Reporter::unavailable(Path& path, const Path* replacement) {
 }
 
 void Reporter::lost(Path& path, const Path* replacement, bool is_new) {
-    record("lost", path.peer, &path, {path.cause, replacement});
+    log_.record("lost", path.peer, &path, {path.cause, replacement});
     if (is_new) tell_tools(Event::Sort::lost, path.peer, &path, replacement);
     const bool is_reopened = replacement == &path;
     if (!is_reopened) path.told_out_of_use_at = std::min(path.told_out_of_use_at, path.lost_at);
@@ -98,12 +96,12 @@ void Reporter::lost(Path& path, const Path* replacement, bool is_new) {
 }
 
 void Reporter::lost_spare(const Path& path, const Path& in_use) {
-    record("lost", path.peer, &path, {path.cause, &in_use});
+    log_.record("lost", path.peer, &path, {.cause = path.cause, .replacement = &in_use, .is_idle_spare = true});
 }
 
 void Reporter::suspected(Path& path, const Path& replacement) {
     ++path.counters.suspicions;
-    record("suspect", path.peer, &path, {path.evidence, &replacement});
+    log_.record("suspect", path.peer, &path, {path.evidence, &replacement});
     if (settings_.verbosity >= 1) settings_.tell_user("probing " + name_of(path) + " (" + path.evidence + ")");
 }
 
@@ -113,7 +111,7 @@ void Reporter::demoted(Path& path, const Path* replacement) {
     ++path.counters.demotions;
     ++(path.counters.*counter);
     path.told_out_of_use_at = std::min(path.told_out_of_use_at, settings_.now());
-    record("demoted", path.peer, &path, {path.evidence, replacement, word});
+    log_.record("demoted", path.peer, &path, {path.evidence, replacement, word});
     tell_tools(Event::Sort::demoted, path.peer, &path, replacement);
     say(Subject::demoted, path.peer, &path,
         "demoted " + name_of(path) + " (" + path.evidence + ")" +
@@ -126,10 +124,10 @@ void Reporter::restored(Path& path, bool was_lost) {
     if (since != never || was_lost) tell_tools(Event::Sort::restored, path.peer, &path, nullptr);
     if (since == never) {
         if (was_lost && !path.has_alternative) up(path);
-        if (!path.evidence.empty()) record("cleared", path.peer, &path, {});
+        if (!path.evidence.empty()) log_.record("cleared", path.peer, &path, {});
         return;
     }
-    record("restored", path.peer, &path, {});
+    log_.record("restored", path.peer, &path, {});
     say(Subject::restored, path.peer, &path,
         format("%s is back after %.1f s", name_of(path).c_str(), to_seconds(settings_.now() - since)));
 }
@@ -142,12 +140,12 @@ void Reporter::ends_out_of_use(const Path& path) {
 }
 
 void Reporter::closed_idle(int peer) {
-    record("idle", peer, nullptr, {});
+    log_.record("idle", peer, nullptr, {});
     if (settings_.verbosity >= 1) settings_.tell_user("closed the idle lanes to " + name_of(peer));
 }
 
 void Reporter::outage(int peer, const std::string& rails) {
-    record("outage", peer, nullptr, {rails});
+    log_.record("outage", peer, nullptr, {rails});
     tell_tools(Event::Sort::outage, peer, nullptr, nullptr);
     const char* limit = launch::fault_tolerance.boolean() ? "mpi_ft_silence_timeout" : "pml_ob1_outage_timeout";
     say(Subject::outage, peer, nullptr,
@@ -156,7 +154,7 @@ void Reporter::outage(int peer, const std::string& rails) {
 }
 
 void Reporter::churn(int peer, const std::string& rails) {
-    record("outage", peer, nullptr, {rails});
+    log_.record("outage", peer, nullptr, {rails});
     say(Subject::outage, peer, nullptr,
         "lanes to " + name_of(peer) + " open, but none lasts and no data moves: " + rails +
             ". Check that the rails carry packets of their full MTU. Still trying, until pml_ob1_outage_timeout has "
@@ -164,7 +162,7 @@ void Reporter::churn(int peer, const std::string& rails) {
 }
 
 void Reporter::resumed(const Path& path, Nanos down_for) {
-    record("resumed", path.peer, &path, {.replacement = &path});
+    log_.record("resumed", path.peer, &path, {.replacement = &path});
     tell_tools(Event::Sort::resumed, path.peer, nullptr, &path);
     say(Subject::resumed, path.peer, nullptr,
         format("resumed with %s after %.1f s; now using %s", name_of(path.peer).c_str(), to_seconds(down_for),
@@ -173,9 +171,9 @@ void Reporter::resumed(const Path& path, Nanos down_for) {
 
 // The error that follows may end the job, so nothing is held back.
 void Reporter::unreachable(int peer, const std::string& cause) {
-    record("unreachable", peer, nullptr, {cause});
+    log_.record("unreachable", peer, nullptr, {cause});
     incidents_.print_due(never);
-    if (log_) log_->flush();
+    log_.flush();
 }
 
 void Reporter::unanswered(const Path& path, Nanos waited) {
@@ -210,21 +208,6 @@ void Reporter::tell_tools(Event::Sort sort, int peer, const Path* path, const Pa
     event_observer(event);
 }
 
-void Reporter::record(const char* event, int peer, const Path* path, const Details& details) {
-    if (!log_) return;
-    timespec time{}; // printed in two parts, since %f would follow the application's locale
-    clock_gettime(CLOCK_REALTIME, &time);
-    std::string line = format(R"({"time":%lld.%06ld,"rank":%d,"host":%s,"peer":%d,"event":"%s")",
-                              static_cast<long long>(time.tv_sec), time.tv_nsec / 1000, job_.identity().rank,
-                              json_string(job_.identity().host).c_str(), job_.processes().name_of(peer).rank, event);
-    if (path) line += R"(,"lane":)" + json_string(path->name);
-    if (details.evidence) line += R"(,"evidence":)" + json_string(details.evidence);
-    if (!details.cause.empty()) line += R"(,"cause":)" + json_string(details.cause);
-    if (details.replacement) line += R"(,"using":)" + json_string(details.replacement->name);
-    if (path) line += format(R"(,"sent":%)" PRIu64 R"(,"received":%)" PRIu64, path->bytes_sent, path->bytes_received);
-    log_->append(line + "}");
-}
-
 void Reporter::report(const std::vector<const Path*>& paths) {
     const Nanos now = settings_.now();
     const ProcessTable& processes = job_.processes();
@@ -236,14 +219,14 @@ void Reporter::report(const std::vector<const Path*>& paths) {
         }
         Totals totals;
         totals.add(*path, now);
-        settings_.tell_user(format("lane %s to %s: %s", path->name.c_str(), processes.describe(path->peer).c_str(),
-                                   totals.text().c_str()));
+        report_untimed(format("lane %s to %s: %s", path->name.c_str(), processes.describe(path->peer).c_str(),
+                              totals.text().c_str()));
     }
     for (const auto& [name, totals] : by_device) {
         if (processes.size() > largest_job_listed_by_rank && job_.identity().local_rank != 0 && totals.failovers == 0)
             continue;
         const std::size_t peers = totals.peers.size();
-        settings_.tell_user(
+        report_untimed(
             format("lane %s to %zu rank%s: %s", name.c_str(), peers, peers == 1 ? "" : "s", totals.text().c_str()));
     }
 }

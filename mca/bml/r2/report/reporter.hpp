@@ -1,13 +1,12 @@
 // Tells the operator, and monitoring, what happens to the lanes.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "mca/bml/events.hpp"
 #include "mca/bml/r2/core/path.hpp"
-#include "mca/bml/r2/report/event_log.hpp"
+#include "mca/bml/r2/report/event_recorder.hpp"
 #include "mca/bml/r2/report/incidents.hpp"
 
 namespace shunt::bml::r2 {
@@ -44,21 +43,14 @@ public:
     std::string name_of(int peer);
 
 private:
-    struct Details {
-        std::string_view cause = {};
-        const Path* replacement = nullptr;
-        const char* evidence = nullptr;
-    };
-
     std::string name_of(const Path& path) { return path.name + " to " + name_of(path.peer); }
     void say(Subject subject, int peer, const Path* path, std::string line,
              Claim::Knowledge knowledge = Claim::Knowledge::saw_it);
     void tell_tools(Event::Sort sort, int peer, const Path* path, const Path* replacement) const;
-    void record(const char* event, int peer, const Path* path, const Details& details);
 
     Job& job_;
     const Settings& settings_;
-    std::optional<EventLog> log_;
+    EventRecorder log_;
     Incidents incidents_;
 };
 
