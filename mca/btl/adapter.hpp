@@ -114,7 +114,7 @@ protected:
             table.health = entry_point<Btl>(
                 [](shunt_btl_endpoint* handle, shunt_btl_health* out) { return end(handle).report_health(*out); });
         }
-        if constexpr (requires { &Endpoint::begin_close; }) {
+        if constexpr (requires(Endpoint & endpoint) { endpoint.begin_close(); }) {
             table.begin_close = entry_point<Btl>([](shunt_btl_endpoint* handle) { return end(handle).begin_close(); });
         }
     }
