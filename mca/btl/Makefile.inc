@@ -3,6 +3,17 @@ pkginclude_HEADERS += mca/btl/btl.h
 libsupport_la_SOURCES += mca/btl/adapter.hpp
 plugin_LTLIBRARIES += mca/btl/self/mca_btl_self.la mca/btl/sm/mca_btl_sm.la mca/btl/tcp/mca_btl_tcp.la
 
+# The registration cache, for the BTLs that pin memory.
+noinst_LTLIBRARIES += mca/btl/base/libregistration.la
+mca_btl_base_libregistration_la_SOURCES = \
+	mca/btl/base/memory_watcher.cpp \
+	mca/btl/base/memory_watcher.hpp \
+	mca/btl/base/registration_cache.cpp \
+	mca/btl/base/registration_cache.hpp \
+	mca/btl/base/span.hpp \
+	mca/btl/base/userfault.cpp \
+	mca/btl/base/userfault.hpp
+
 mca_btl_self_mca_btl_self_la_SOURCES = mca/btl/self/self.cpp
 mca_btl_self_mca_btl_self_la_LDFLAGS = $(plugin_link_flags)
 

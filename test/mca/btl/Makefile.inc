@@ -12,6 +12,6 @@ if HAVE_CATCH2
 check_PROGRAMS += test/mca/btl/btl_tests
 TESTS += test/mca/btl/btl_tests
 test_mca_btl_btl_tests_SOURCES = test/mca/bml/hooks/checksum.cpp test/mca/btl/adapter.cpp \
-	test/mca/btl/tcp/splicer.cpp test/support/main.cpp
-test_mca_btl_btl_tests_LDADD = mca/btl/tcp/libframing.la libcore.la test/support/libcatch.la
+	test/mca/btl/base/registration_cache.cpp test/mca/btl/tcp/splicer.cpp test/support/main.cpp
+test_mca_btl_btl_tests_LDADD = mca/btl/base/libregistration.la mca/btl/tcp/libframing.la libcore.la test/support/libcatch.la
 endif
