@@ -120,4 +120,6 @@ void undo_restart(void) {
 void keep_valgrind_from_freeing_libc(void) {
     if (!strstr(getenv("VALGRIND_OPTS") ?: "", "--run-libc-freeres"))
         restart_with("VALGRIND_OPTS", " ", "--run-libc-freeres=no", false);
+    if (!strstr(getenv("GLIBC_TUNABLES") ?: "", "glibc.pthread.stack_cache_size="))
+        restart_with("GLIBC_TUNABLES", ":", "glibc.pthread.stack_cache_size=0", false);
 }

@@ -14,5 +14,6 @@ void make_room_for_tls_of(const char* library);
 void undo_restart(void);
 
 /* Call this if the process is valgrind's launcher. valgrind has glibc free its own memory at exit, and with an audit
- * library some of that never came from malloc, which valgrind would report as an error of the program's. */
+ * library some of that never came from malloc, which valgrind would report as an error of the program's. glibc must
+ * then not keep the stacks of threads that have ended, or their storage would be reported as possibly lost. */
 void keep_valgrind_from_freeing_libc(void);

@@ -160,7 +160,7 @@ SingleCopy& Endpoint::single_copy() {
     if (!single_copy_) {
         single_copy_ =
             std::make_unique<SingleCopy>(segment_.copy_table(port_index_), their_segment_.copy_table(their_port_index_),
-                                         peer, receiver_->ring_size(), !btl_.oversubscribed);
+                                         peer, receiver_->ring_size(), btl_.shares_copies);
     }
     return *single_copy_;
 }
@@ -195,7 +195,7 @@ shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shu
 }
 
 bool Endpoint::is_copying() const {
-    return !failed_ && (is_reading() || (!exposures_.empty() && !btl_.oversubscribed));
+    return !failed_ && (is_reading() || (!exposures_.empty() && btl_.shares_copies));
 }
 
 int Endpoint::copy() {

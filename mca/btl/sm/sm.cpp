@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 
 #include "framework/util/text.hpp"
@@ -61,12 +62,19 @@ Geometry choose_geometry(const shunt_btl_host& host, std::uint32_t ring_size, st
     return geometry;
 }
 
+// Valgrind does not see what another process writes into this one, and would call it uninitialised.
+bool is_under_memcheck() {
+    const char* const preloaded = std::getenv("LD_PRELOAD");
+    return preloaded != nullptr && std::strstr(preloaded, "/vgpreload_memcheck") != nullptr;
+}
+
 } // namespace
 
 Sm::Sm(const shunt_btl_host& owner)
     : host(owner),
       single_copy(small_parameter(host, "btl_sm_single_copy") != 0),
       oversubscribed(host.oversubscribed != 0),
+      shares_copies(!oversubscribed && !is_under_memcheck()),
       spare_descriptor_(any_descriptor()),
       address_{control_.address(), reinterpret_cast<std::uintptr_t>(&address_.socket.name), getpid(), {}},
       ring_size_(choose_ring_size(host)),

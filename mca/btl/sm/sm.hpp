@@ -47,6 +47,7 @@ public:
     const shunt_btl_host& host;
     const bool single_copy;
     const bool oversubscribed;
+    const bool shares_copies;  // a waiting sender copies a part of a long message
     std::size_t exposures = 0; // of all endpoints
     std::size_t answers_awaited = 0;
 
