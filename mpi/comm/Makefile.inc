@@ -2,6 +2,7 @@ libmpi_abi_la_SOURCES += \
 	mpi/comm/bootstrap.cpp mpi/comm/bootstrap.hpp \
 	mpi/comm/calls.cpp mpi/comm/calls.hpp \
 	mpi/comm/construction.cpp mpi/comm/construction.hpp \
+	mpi/comm/handle_leaks.cpp mpi/comm/handle_leaks.hpp \
 	mpi/comm/hardware.cpp mpi/comm/hardware.hpp \
 	mpi/comm/introduction.cpp mpi/comm/introduction.hpp \
 	mpi/comm/sessions.cpp mpi/comm/sessions.hpp \

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "framework/util/diagnostics.hpp"
+#include "mpi/comm/handle_leaks.hpp"
 #include "mpi/core/call.hpp"
 #include "mpi/core/environment.hpp"
 #include "mpi/core/process.hpp"
@@ -67,6 +68,7 @@ void withdraw_handles_that_communicate() {
 void stop_layers() {
     process.final_counters = new std::vector(process.stack->counters());
     sweep_abandoned_requests();
+    report_handle_leaks();
     withdraw_handles_that_communicate();
     coll::close();
     process.pml = nullptr;
