@@ -8,7 +8,8 @@ EXTRA_DIST += test/support/common.sh test/support/addresses.supp test/support/le
 stage: all
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) install-am DESTDIR= prefix='$(abs_top_builddir)/stage' \
 	    exec_prefix='$$(prefix)' bindir='$$(prefix)/bin' libdir='$$(prefix)/lib' includedir='$$(prefix)/include' \
-	    sysconfdir='$$(prefix)/etc' datarootdir='$$(prefix)/share' mandir='$$(prefix)/share/man' >stage.log 2>&1 \
+	    sysconfdir='$$(prefix)/etc' datarootdir='$$(prefix)/share' datadir='$$(prefix)/share' \
+	    mandir='$$(prefix)/share/man' >stage.log 2>&1 \
 	    || { cat stage.log; exit 1; }
 check_DATA = stage
 clean-local:
@@ -40,6 +41,7 @@ endif
 include test/lab/Makefile.inc
 include test/tools/mpirun/Makefile.inc
 include test/tools/mpicc/Makefile.inc
+include test/tools/share/Makefile.inc
 include test/mpi/Makefile.inc
 include test/bindings/fortran/Makefile.inc
 include test/mca/btl/Makefile.inc

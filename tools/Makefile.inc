@@ -3,6 +3,7 @@ bin_links =
 
 include tools/mpirun/Makefile.inc
 include tools/mpicc/Makefile.inc
+include tools/share/Makefile.inc
 include tools/shunt_info/Makefile.inc
 include tools/shunt_run/Makefile.inc
 include tools/shunt_btl_check/Makefile.inc

@@ -9,10 +9,14 @@ fill_in = sed -e 's|@SHUNT_BINDIR[@]|$(SHUNT_BINDIR)|g' -e 's|@SHUNT_LIBDIR[@]|$
 	-e 's|@PACKAGE_VERSION[@]|$(PACKAGE_VERSION)|g' -e 's|@SHUNT_FCFLAGS[@]|$(SHUNT_FCFLAGS)|g' \
 	-e 's|@FORTRAN_LIBRARY[@]|$(if $(SHUNT_FC),-lmpifort_abi)|g'
 
-# A cache that served Shunt's build may not exist where programs are compiled.
-tools/mpicc/mpicc: wrapper_settings = -e 's|@LANGUAGE[@]|CC|' -e 's|@COMPILER[@]|$(filter-out %ccache,$(CC))|'
-tools/mpicc/mpicxx: wrapper_settings = -e 's|@LANGUAGE[@]|CXX|' -e 's|@COMPILER[@]|$(filter-out %ccache,$(CXX))|'
-tools/mpicc/mpifort: wrapper_settings = -e 's|@LANGUAGE[@]|FC|' -e 's|@COMPILER[@]|$(filter-out %ccache,$(SHUNT_FC))|' \
+# The compilers that the wrappers run. A cache that served Shunt's build may not exist where programs are compiled.
+# If the build's compilers do not either, as with a package, name others: make WRAPPER_CC=gcc
+WRAPPER_CC = $(filter-out %ccache,$(CC))
+WRAPPER_CXX = $(filter-out %ccache,$(CXX))
+WRAPPER_FC = $(filter-out %ccache,$(SHUNT_FC))
+tools/mpicc/mpicc: wrapper_settings = -e 's|@LANGUAGE[@]|CC|' -e 's|@COMPILER[@]|$(WRAPPER_CC)|'
+tools/mpicc/mpicxx: wrapper_settings = -e 's|@LANGUAGE[@]|CXX|' -e 's|@COMPILER[@]|$(WRAPPER_CXX)|'
+tools/mpicc/mpifort: wrapper_settings = -e 's|@LANGUAGE[@]|FC|' -e 's|@COMPILER[@]|$(WRAPPER_FC)|' \
 	-e 's|@OPTIONS[@]|$(SHUNT_FCFLAGS)|'
 $(wrappers): tools/mpicc/wrapper.in config.status
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(fill_in) $(wrapper_settings) -e 's|@OPTIONS[@]||' \
