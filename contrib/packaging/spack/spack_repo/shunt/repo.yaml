@@ -1,0 +1,3 @@
+repo:
+  namespace: shunt
+  api: v2.0
