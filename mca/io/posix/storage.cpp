@@ -95,7 +95,6 @@ void Storage::use_cache(bool cached) {
                                     "kernel refuses that (%s). Put the file on another file system",
                                     path_.c_str(), error_text(errno).c_str()));
     }
-    direct_ = !cached;
     if (cached) drop_cache();
 }
 

@@ -32,8 +32,6 @@ public:
 
     const std::string& path() const { return path_; }
     FileSystem file_system() const { return file_system_; }
-    // Whether it is used with O_DIRECT.
-    bool is_direct() const { return direct_; }
     std::int64_t size() const;
     void resize(std::int64_t size) const;
     void preallocate(std::int64_t size) const;
@@ -63,7 +61,6 @@ private:
     FileSystem file_system_ = FileSystem::other;
     bool writable_ = false;
     bool unique_ = false;
-    bool direct_ = false;
     std::mutex threads_; // they share the descriptor, so its range locks do not keep them apart
 };
 

@@ -10,7 +10,6 @@ constexpr std::int64_t longest_gap = 4096;
 // A run this long is worth a system call of its own.
 constexpr std::uint64_t long_run = 32 << 10;
 constexpr std::int64_t longest_batch = 512 << 10;
-constexpr std::size_t most_direct_writes = 1024;
 
 } // namespace
 
@@ -44,10 +43,7 @@ std::uint64_t StorageStream::move(const Buffer& memory) {
 
 bool StorageStream::may_join_batch(Run run) const {
     const std::int64_t gap = run.position - batch_.back().end();
-    if (gap < 0) return false;
-    // Writes to a file server go at once, however far apart they are.
-    if (direction_ == Direction::write && storage_.is_direct()) return batch_.size() < most_direct_writes;
-    return gap <= longest_gap && std::max(run.length, batch_.back().length) < long_run &&
+    return gap >= 0 && gap <= longest_gap && std::max(run.length, batch_.back().length) < long_run &&
            run.position - batch_.front().position < longest_batch;
 }
 

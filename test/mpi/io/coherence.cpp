@@ -75,13 +75,27 @@ Ints contents_of(const std::string& path) {
     return read_all(OpenFile(path, MPI_MODE_RDONLY, {}, MPI_COMM_SELF));
 }
 
-enum class Form { independent, opened_apart, nonblocking, collective, ordered, shared, strided, strided_collective };
+enum class Form {
+    independent,
+    opened_apart,
+    nonblocking,
+    collective,
+    ordered,
+    shared,
+    strided,
+    strided_in_background,
+    strided_collective
+};
 
 void write_records(const OpenFile& file, Form form) {
     const Ints mine(records * record, rank_in() + 1);
-    if (form == Form::strided || form == Form::strided_collective) {
+    if (form >= Form::strided) {
         const Type one = made_by(MPI_Type_contiguous, record, MPI_INT);
         file.view(4 * record * rank_in(), MPI_INT, made_by(MPI_Type_create_resized, one, 0, 4 * record * size_of()));
+        if (form == Form::strided_in_background) {
+            OK(MPI_File_write_all_begin(file, mine.data(), records * record, MPI_INT));
+            return OK(MPI_File_write_all_end(file, mine.data(), MPI_STATUS_IGNORE));
+        }
         const auto write = form == Form::strided ? MPI_File_write : MPI_File_write_all;
         return OK(write(file, mine.data(), records * record, MPI_INT, MPI_STATUS_IGNORE));
     }
@@ -124,6 +138,26 @@ TEST_CASE("disjoint records all reach the file, however they are written", "[fil
         std::ranges::sort(expected);
     }
     REQUIRE((found == expected));
+}
+
+TEST_CASE("scattered writes leave the gaps alone", "[files][coherence][shunt]") {
+    const Scratch scratch(each_folder());
+    CAPTURE(scratch.path);
+    constexpr int count = 150;
+    const int ranks = size_of();
+    {
+        const OpenFile file(scratch.path);
+        file.view(4 * rank_in(), MPI_INT, made_by(MPI_Type_create_resized, MPI_INT, 0, 4 * ranks + 4));
+        turn_of(is_first(), [&] {
+            const OpenFile alone(scratch.path, MPI_MODE_WRONLY, {}, MPI_COMM_SELF);
+            put(alone, 0, Ints(count * (ranks + 1) - 10, -1)); // so that the last writes make the file longer
+        });
+        put(file, 0, Ints(count, rank_in() + 1));
+    }
+    Ints expected(count * (ranks + 1) - 1);
+    for (int i = 0; i < std::ssize(expected); ++i)
+        expected[i] = i % (ranks + 1) < ranks ? i % (ranks + 1) + 1 : i < count * (ranks + 1) - 10 ? -1 : 0;
+    CHECK(contents_of(scratch.path) == expected);
 }
 
 TEST_CASE("sync, barrier and sync show a write to every open file", "[files][coherence]") {
@@ -169,8 +203,16 @@ TEST_CASE("in atomic mode a read sees all of a scattered write or none", "[files
     for (int round = 0; round < 10; ++round) {
         Ints data(count, round * size_of() + rank_in());
         barrier();
-        put(file, 0, data);
-        OK(MPI_File_read_at(file, 0, data.data(), count, MPI_INT, MPI_STATUS_IGNORE));
+        if (round % 2 == 0) {
+            put(file, 0, data);
+            OK(MPI_File_read_at(file, 0, data.data(), count, MPI_INT, MPI_STATUS_IGNORE));
+        } else {
+            const Ints written = data;
+            MPI_Request requests[2];
+            OK(MPI_File_iwrite_at(file, 0, written.data(), count, MPI_INT, &requests[0]));
+            OK(MPI_File_iread_at(file, 0, data.data(), count, MPI_INT, &requests[1]));
+            OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+        }
         REQUIRE(data == Ints(count, data[0]));
     }
 }
