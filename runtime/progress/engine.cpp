@@ -13,8 +13,6 @@
 namespace shunt {
 namespace {
 
-constexpr unsigned rounds_between_housekeeping = 256;
-
 // The thread that calls wake() or post() may still be in it when the wait has ended and the engine stops.
 std::mutex wakeup_mutex;
 

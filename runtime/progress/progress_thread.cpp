@@ -138,9 +138,9 @@ Nanos ProgressThread::serve() {
     for (int quiet = 0; quiet < quiet_rounds_before_sleep && !engine_.lock_.application_waits();) {
         if (engine_.flush_wanted()) engine_.flush();
         const int events = driver.progress();
+        engine_.run_timers(monotonic_now()); // before the chores, which may wait for what this delivers
         quiet = events + engine_.do_background_chores() != 0 ? 0 : quiet + 1;
         if (quiet == quiet_rounds_before_sleep && engine_.running_->doorbells.arm()) --quiet;
-        engine_.run_timers(monotonic_now());
     }
     if (engine_.flush_wanted()) engine_.flush();
     engine_.flush_timer_set_.store(false, std::memory_order_relaxed);

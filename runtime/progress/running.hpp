@@ -13,6 +13,8 @@
 
 namespace shunt {
 
+constexpr unsigned rounds_between_housekeeping = 256;
+
 struct Engine::Running {
     Running(Engine& served, Descriptor eventfd, const Settings& settings)
         : wakeup(std::move(eventfd)),

@@ -26,7 +26,9 @@ void Engine::idle(Wait& wait) {
             run_housekeeping_now();
         break;
     case Action::sleep:
-        if (!running_->doorbells.arm()) policy.woke(sleep_on_descriptors(until_report, nullptr));
+        // Housekeeping can deliver messages too. If this round has had some, the wait may be over already.
+        if (rounds_until_housekeeping_ != rounds_between_housekeeping && !running_->doorbells.arm())
+            policy.woke(sleep_on_descriptors(until_report, nullptr));
         wait.idle_rounds = 2 * stride - 1; // back to sleep unless the next round finds work
         break;
     }

@@ -55,16 +55,18 @@ public:
         return 1;
     }
     void flush() override {}
-    void housekeeping(Nanos) override {}
+    void housekeeping(Nanos) override { ++housekeepings; }
     Nanos prepare_to_sleep(std::vector<pollfd>& descriptors) override {
         descriptors.push_back({ends_[0], POLLIN, 0});
         ++sleeps;
-        return never;
+        return before_sleep ? before_sleep() : never;
     }
     void woke() override {}
 
     std::array<int, threads> arrived{};
     std::atomic<int> sleeps = 0;
+    int housekeepings = 0;
+    std::function<Nanos()> before_sleep;
 
 private:
     std::array<int, 2> ends_{};
@@ -234,4 +236,18 @@ TEST_CASE("a delegated step is run by the thread that polls, or else by its own"
     other = std::jthread([&] { engine.delegate(Condition::of(step)); });
     while (runs != 6) engine.progress();
     CHECK(runner == std::this_thread::get_id());
+}
+
+TEST_CASE("a wait that housekeeping has ended does not go to sleep", "[engine]") {
+    Pipe pipe;
+    const Engine::Guard guard;
+    int needless_sleeps = 0;
+    for (int rounds_before = 0; rounds_before < 300; ++rounds_before) {
+        for (int round = 0; round < rounds_before; ++round) engine.progress();
+        const auto is_done = [&, before = pipe.housekeepings] { return pipe.housekeepings != before; };
+        pipe.before_sleep = [&] { return needless_sleeps += is_done(), Nanos{0}; };
+        engine.wait_without_spinning(is_done);
+        pipe.before_sleep = nullptr;
+    }
+    CHECK(needless_sleeps == 0);
 }

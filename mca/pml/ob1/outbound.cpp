@@ -292,6 +292,7 @@ bool Outbound::acknowledged(std::uint64_t offset) {
     sent_ = std::max(sent_, offset);
     ack_requested_at_ = std::max(ack_requested_at_, offset);
     if (!waiting_.empty()) context_.schedule_pump(peer_);
+    if (ring_.empty()) ++context_.news; // for a wait until the stream has drained
     return true;
 }
 
