@@ -76,19 +76,25 @@ struct Lane {
 
     shunt_btl_result send(const void* header, std::size_t header_length, const void* payload = nullptr,
                           std::size_t length = 0, void* token = nullptr) {
-        const shunt_btl_result result = btl->send(endpoint, header, header_length, payload, length, token);
+        return send_by(btl->send, header, header_length, payload, length, token);
+    }
+
+    using Send = decltype(shunt_btl::send);
+
+    shunt_btl_result send_by(Send operation, const void* header, std::size_t header_length, const void* payload,
+                             std::size_t length, void* token = nullptr) {
+        const shunt_btl_result result = operation(endpoint, header, header_length, payload, length, token);
         if (result != SHUNT_BTL_AGAIN) bytes_sent += header_length + length;
         return result;
     }
 
-    // For a payload that stays unchanged until the peer has all that it wants of it, or has been given up on. Only a
-    // checksum can tell such a peer that what it reads late has changed.
-    shunt_btl_result send_stable(const void* header, std::size_t header_length, const void* payload, std::size_t length,
-                                 void* token) {
-        const auto operation = has_checksum() && SHUNT_BTL_HAS(btl, send_stable) ? btl->send_stable : btl->send;
-        const shunt_btl_result result = operation(endpoint, header, header_length, payload, length, token);
-        if (result != SHUNT_BTL_AGAIN) bytes_sent += header_length + length;
-        return result;
+    // The operation for one fragment of a burst. Unless it is the last, the next must be offered at once.
+    Send in_burst(bool is_last) const { return !is_last && SHUNT_BTL_HAS(btl, send_more) ? btl->send_more : btl->send; }
+
+    // The same for a payload that stays unchanged until the peer has all that it wants of it, or has been given up on.
+    // Only a checksum can tell such a peer that what it reads late has changed.
+    Send in_stable_burst(bool is_last) const {
+        return has_checksum() && SHUNT_BTL_HAS(btl, send_stable) ? btl->send_stable : in_burst(is_last);
     }
 };
 

@@ -110,6 +110,10 @@ protected:
             table.send_stable = entry_point<Btl>(
                 [](shunt_btl_endpoint* handle, auto... fragment) { return end(handle).send_stable(fragment...); });
         }
+        if constexpr (requires { &Endpoint::send_more; }) {
+            table.send_more = entry_point<Btl>(
+                [](shunt_btl_endpoint* handle, auto... fragment) { return end(handle).send_more(fragment...); });
+        }
         if constexpr (requires { &Endpoint::report_health; }) {
             table.health = entry_point<Btl>(
                 [](shunt_btl_endpoint* handle, shunt_btl_health* out) { return end(handle).report_health(*out); });

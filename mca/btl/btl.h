@@ -219,11 +219,17 @@ struct shunt_btl {
     shunt_btl_result (*send_stable)(shunt_btl_endpoint*, const void* header, size_t header_length, const void* payload,
                                     size_t length, void* token);
 
-    /* Optional, for a BTL whose `close` is costly because it cannot stop the device's work for one peer alone. DONE is
-     * as `close`. After PENDING the BTL may still use the buffers of the endpoint's sends, reads, exposures and placed
-     * payloads, and its only further upcall for the endpoint is `closed`. The host resends none of that work until
-     * then, so be quick, and take under a second whatever the link does. The host may stop waiting and call `close`. */
+    /* Optional, for a BTL that cannot always stop the device's work for one peer at once. DONE is as `close`. After
+     * PENDING the BTL may still use the buffers of the endpoint's sends, reads, exposures and placed payloads, and its
+     * only further upcall for the endpoint is `closed`. That must come whatever the link does, and soon, since the long
+     * messages in those buffers wait for it. A host that cannot wait calls `close`, which may then block, or fail other
+     * endpoints too. */
     shunt_btl_result (*begin_close)(shunt_btl_endpoint*);
+
+    /* Optional. As `send`, when the host will at once offer the endpoint another fragment. The BTL may hold this one
+     * back, to hand both to the device together, until that `send`, or until it returns AGAIN. */
+    shunt_btl_result (*send_more)(shunt_btl_endpoint*, const void* header, size_t header_length, const void* payload,
+                                  size_t length, void* token);
 };
 
 /* For BTLs: whether the host has an optional upcall, which it lacks if it was built before that was added. */

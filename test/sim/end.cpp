@@ -101,7 +101,6 @@ void End::close() {
     vanish();
 }
 
-// Now and then it takes longer than btl.h allows, so that the host loses patience.
 shunt_btl_result End::begin_close() {
     require(!btl_.in_upcall && closes_at_ == never, "the host began a close twice, or from inside an upcall");
     Dice& dice = btl_.world.dice;
@@ -109,7 +108,7 @@ shunt_btl_result End::begin_close() {
         close();
         return SHUNT_BTL_DONE;
     }
-    closes_at_ = btl_.world.now + (dice.one_in(64) ? 10 * second : dice.milliseconds_below(50));
+    closes_at_ = btl_.world.now + (dice.one_in(64) ? second : dice.milliseconds_below(50));
     return SHUNT_BTL_PENDING;
 }
 
@@ -161,6 +160,7 @@ shunt_btl_result End::send(const void* header, std::size_t header_length, const 
     require(!is_dialling && closes_at_ == never, "the host sent on a connection that was not made, or is closing");
     require(header_length >= 1 && header_length <= SHUNT_BTL_MAX_HEADER && length <= btl_.modules[module_]->max_payload,
             "the host sent a fragment of a size that the transport does not carry");
+    was_promised_more_ = false;
     if (failure_ || outgoing_.size() >= longest_queue || btl_.world.dice.one_in(16)) {
         turned_away_ = true;
         return SHUNT_BTL_AGAIN;
@@ -173,6 +173,14 @@ shunt_btl_result End::send(const void* header, std::size_t header_length, const 
     }
     outgoing_.push_back({copy_of(header, header_length), std::vector<std::byte>(length), payload, token});
     return SHUNT_BTL_PENDING;
+}
+
+// The simulator does not hold it back, but sees to it that the host keeps its word.
+shunt_btl_result End::send_more(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                                void* token) {
+    const shunt_btl_result result = send(header, header_length, payload, length, token);
+    was_promised_more_ = result != SHUNT_BTL_AGAIN;
+    return result;
 }
 
 shunt_btl_result End::expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure) {
@@ -217,6 +225,7 @@ void End::check_buffers() const {
 }
 
 bool End::transmit() {
+    require(!was_promised_more_, "the host promised another fragment, and did not offer it");
     if (failure_) return false;
     if (rail().fault == Rail::Fault::link_down && rail().afflicted == btl_.host.rank) {
         break_at_once("link down");

@@ -43,6 +43,8 @@ public:
     shunt_btl_result begin_close();
     shunt_btl_result send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                           void* token);
+    shunt_btl_result send_more(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                               void* token);
     shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
     void withdraw(void* exposure);
     shunt_btl_result read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
@@ -134,6 +136,7 @@ private:
     std::vector<Exposure> exposures_;
     bool awaits_ack_ = false;
     bool turned_away_ = false;
+    bool was_promised_more_ = false;
     bool was_accepted_ = false;
     std::uint8_t first_kind_heard_ = 0;
     Nanos gives_up_at_ = never;

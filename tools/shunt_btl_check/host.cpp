@@ -294,11 +294,12 @@ void Host::seal(std::unique_ptr<Memory> memory) {
 }
 
 shunt_btl_result Host::call_send(Lane& lane, const void* header, const Fragment& fragment, const void* payload,
-                                 void* token, bool is_stable) {
-    const Call call(is_stable ? "send_stable" : "send");
-    const auto operation = is_stable ? btl().send_stable : btl().send;
+                                 void* token, Send operation) {
+    const Call call(operation == &shunt_btl::send_stable ? "send_stable"
+                    : operation == &shunt_btl::send_more ? "send_more"
+                                                         : "send");
     const shunt_btl_result result =
-        operation(lane.endpoint, header, fragment.header_length, payload, fragment.length, token);
+        (btl().*operation)(lane.endpoint, header, fragment.header_length, payload, fragment.length, token);
     if (result == SHUNT_BTL_PENDING && !token) broken(Rule::buffers, "`send` returned PENDING, and had no token");
     if (result > SHUNT_BTL_AGAIN) broken(Rule::delivery, "`send` returned %d", static_cast<int>(result));
     return result;
@@ -316,8 +317,8 @@ bool Host::send_with_token(Lane& lane, const void* header, const Fragment& fragm
     const void* stable = btl().send_stable && fragment.position % 2 == 0
                              ? lasting_noise(fragment.length, fragment.position + fragment.header_length)
                              : nullptr;
-    const shunt_btl_result result =
-        call_send(lane, header, fragment, stable ? stable : buffer->memory->data(), buffer.get(), stable != nullptr);
+    const shunt_btl_result result = call_send(lane, header, fragment, stable ? stable : buffer->memory->data(),
+                                              buffer.get(), stable ? &shunt_btl::send_stable : &shunt_btl::send);
     if (result == SHUNT_BTL_PENDING) {
         add_pending(lane, std::move(buffer));
     } else if (result == SHUNT_BTL_AGAIN) {
@@ -344,7 +345,7 @@ std::optional<bool> Host::send_reserved(Lane& lane, const void* header, const Fr
     return true;
 }
 
-bool Host::send_next(Lane& lane) {
+bool Host::send_next(Lane& lane, bool is_last) {
     const Fragment fragment = lane.outgoing.fragment(lane.sent);
     const bool with_token = lane.uses_tokens && fragment.position % 8 != 0;
     scratch_.resize(std::max<std::size_t>(scratch_.size(), 2 * SHUNT_BTL_MAX_HEADER + 32 + lane.outgoing.max_payload));
@@ -360,7 +361,11 @@ bool Host::send_next(Lane& lane) {
         taken = *reserved;
     } else {
         fill_noise(payload, fragment.length, fragment.position + fragment.header_length);
-        taken = call_send(lane, header, fragment, fragment.length ? payload : nullptr, nullptr) != SHUNT_BTL_AGAIN;
+        // With tokens the next fragment may have to wait, for want of room among the pending.
+        const Send operation =
+            is_last || lane.uses_tokens || !btl().send_more ? &shunt_btl::send : &shunt_btl::send_more;
+        taken = call_send(lane, header, fragment, fragment.length ? payload : nullptr, nullptr, operation) !=
+                SHUNT_BTL_AGAIN;
         std::memset(payload, poison, fragment.length);
     }
     std::memset(header, poison, fragment.header_length);

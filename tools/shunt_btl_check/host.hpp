@@ -79,8 +79,9 @@ public:
     // From now on no failure is a surprise, on any lane.
     void expect_failures();
 
-    // Offers the next fragment of the lane's outgoing stream. False after AGAIN.
-    bool send_next(Lane& lane);
+    // Offers the next fragment of the lane's outgoing stream. False after AGAIN. Unless it is the last, the next must
+    // be offered at once.
+    bool send_next(Lane& lane, bool is_last = true);
     shunt_btl_result expose(Lane& lane, const Memory& memory, shunt_btl_key& key, void*& exposure);
     void withdraw(Lane& lane, void* exposure);
     // The exposed range holds the noise from `position` on.
@@ -107,6 +108,8 @@ private:
         Host* host;
     };
 
+    using Send = decltype(&shunt_btl::send);
+
     static Host& from(const shunt_btl_host* table) { return *reinterpret_cast<const Table*>(table)->host; }
     static Lane& begin_upcall(shunt_btl_lane* handle, const char* name);
     void fill_table();
@@ -116,7 +119,7 @@ private:
     bool send_with_token(Lane& lane, const void* header, const Fragment& fragment);
     std::optional<bool> send_reserved(Lane& lane, const void* header, const Fragment& fragment);
     shunt_btl_result call_send(Lane& lane, const void* header, const Fragment& fragment, const void* payload,
-                               void* token, bool is_stable = false);
+                               void* token, Send operation = &shunt_btl::send);
 
     static shunt_btl_lane* accepted(const shunt_btl_host* table, shunt_btl_endpoint* endpoint);
     static void connected(shunt_btl_lane* handle);

@@ -101,7 +101,7 @@ void Side::start_stream(Lane& lane, Stream::Sizes sizes, bool uses_tokens) {
 
 bool Side::pump(Lane& lane, std::uint64_t total) {
     while (lane.sent < total) {
-        if (!host().send_next(lane)) return false;
+        if (!host().send_next(lane, lane.sent + 1 == total)) return false;
         idle_rounds_ = 0;
         found_no_work_ = false;
     }

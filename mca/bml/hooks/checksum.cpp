@@ -58,6 +58,10 @@ public:
                                  void* token) {
         return seal_and_send(&shunt_btl::send_stable, header, header_length, payload, length, token);
     }
+    shunt_btl_result send_more(const void* header, std::size_t header_length, const void* payload, std::size_t length,
+                               void* token) {
+        return seal_and_send(&shunt_btl::send_more, header, header_length, payload, length, token);
+    }
     shunt_btl_result reserve(std::size_t header_length, std::size_t length, void*& payload);
     shunt_btl_result expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure);
     void withdraw(void* exposure);
@@ -247,6 +251,7 @@ void ChecksumHook::Btl::wrap(shunt_btl& opened) {
     if (!SHUNT_BTL_HAS(inner, health)) health = nullptr;
     if (!SHUNT_BTL_HAS(inner, send_stable)) send_stable = nullptr;
     if (!SHUNT_BTL_HAS(inner, begin_close)) begin_close = nullptr;
+    if (!SHUNT_BTL_HAS(inner, send_more)) send_more = nullptr;
     if (!SHUNT_BTL_HAS(inner, prepare_to_sleep) && wait_fd < 0) prepare_to_sleep = nullptr; // the host polls it
     if (SHUNT_BTL_HAS(inner, read)) return;
     expose = nullptr;

@@ -426,7 +426,7 @@ private:
                     next_timer_ = std::min(next_timer_, route->next_advance);
             }
         }
-        next_timer_ = std::min(next_timer_, connections_.expire(now));
+        next_timer_ = std::min(next_timer_, connections_.expire_unidentified(now));
         return btl_timer_running;
     }
 

@@ -200,7 +200,8 @@ bool Outbound::transmit() {
         const bool wants_ack = (is_stuck && end == ring_.end() && ack_requested_at_ < end) ||
                                end - ack_requested_at_ >= context_.settings.retention_limit / acks_per_ring;
         const SliceHeader header{.wants_ack = wants_ack, .offset = sent_, .ack = peer_.in.received()};
-        if (lane_->send(&header, sizeof header, run.data(), run.size()) == SHUNT_BTL_AGAIN) return false;
+        const bml::Lane::Send send = lane_->in_burst(end == ring_.end());
+        if (lane_->send_by(send, &header, sizeof header, run.data(), run.size()) == SHUNT_BTL_AGAIN) return false;
         ++context_.fragments_sent;
         sent_ = end;
         if (wants_ack) ack_requested_at_ = end;

@@ -158,9 +158,10 @@ bool RendezvousSender::stream(LaneState& state, ServedRange& range, const Reques
             std::min(state.payload_limit(), in_place ? buffer.bytes : Staging::largest_packed_piece);
         const RangeHeader header{Kind::data, 0, {}, range.offer, range.offset, std::min(range.length, largest)};
         const shunt_btl_result result =
-            in_place ? state.lane.send_stable(&header, sizeof header, buffer.base + header.offset, header.length,
-                                              static_cast<Token*>(&range))
-                     : state.staging.send_copy(state.lane, header, buffer, header.offset, header.length);
+            in_place
+                ? state.lane.send_by(state.lane.in_stable_burst(header.length == range.length), &header, sizeof header,
+                                     buffer.base + header.offset, header.length, static_cast<Token*>(&range))
+                : state.staging.send_copy(state.lane, header, buffer, header.offset, header.length);
         if (result == SHUNT_BTL_AGAIN) return false;
         ++context_.fragments_sent;
         if (result == SHUNT_BTL_PENDING) ++range.borrowed;

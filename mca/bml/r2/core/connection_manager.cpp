@@ -1,6 +1,5 @@
 #include "mca/bml/r2/core/connection_manager.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -11,8 +10,6 @@ namespace shunt::bml::r2 {
 namespace {
 
 constexpr Nanos longest_unidentified = 10 * second;
-// Twice what btl.h allows for a close.
-constexpr Nanos longest_unreleased = 2 * second;
 // Beyond one for each known process, so that a flood of silent connections cannot use up our descriptors.
 constexpr std::size_t spare_unidentified = 64;
 
@@ -216,14 +213,7 @@ void ConnectionManager::begin_close(Connection& connection) {
     stop_expiry(connection);
     listener_.closed(connection);
     connection.is_closed = true;
-    connection.since = settings_.now();
     unreleased_.push_back(connection);
-}
-
-void ConnectionManager::force_close(Connection& connection) {
-    SHUNT_ASSERT(!transports_.is_in_btl());
-    if (connection.endpoint) connection.transport->btl->close(std::exchange(connection.endpoint, nullptr));
-    defer_work(connection);
 }
 
 void ConnectionManager::destroy(Connection& connection) {
@@ -236,22 +226,13 @@ void ConnectionManager::destroy(Connection& connection) {
 
 // Only a connection that was a lane holds anything up, and only such a one is sure that its route still exists.
 void ConnectionManager::release_now(const Route& route) {
+    SHUNT_ASSERT(!transports_.is_in_btl());
     for (Connection& connection : unreleased_) {
-        if (connection.client_state && connection.route == &route) force_close(connection);
+        if (!connection.client_state || connection.route != &route || !connection.endpoint) continue;
+        connection.transport->btl->close(std::exchange(connection.endpoint, nullptr));
+        defer_work(connection);
     }
     close_failed();
-}
-
-Nanos ConnectionManager::expire(Nanos now) {
-    return std::min(expire_unidentified(now), expire_unreleased(now));
-}
-
-Nanos ConnectionManager::expire_unreleased(Nanos now) {
-    for (Connection& connection : unreleased_) {
-        if (now < connection.since + longest_unreleased) return connection.since + longest_unreleased;
-        force_close(connection);
-    }
-    return never;
 }
 
 Nanos ConnectionManager::expire_unidentified(Nanos now) {

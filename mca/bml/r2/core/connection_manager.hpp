@@ -106,9 +106,8 @@ public:
     // Waits no longer for the BTLs to finish closing this route's connections, whatever that costs them.
     void release_now(const Route& route);
 
-    // Ends the connections that have stayed unidentified or unreleased for too long, and returns when the next will
-    // have.
-    Nanos expire(Nanos now);
+    // Drops the connections that have stayed unidentified for too long, and returns when the next will have.
+    Nanos expire_unidentified(Nanos now);
 
 private:
     static Connection* on_accepted(const shunt_btl_host* host, shunt_btl_endpoint* endpoint);
@@ -124,10 +123,7 @@ private:
     int close_failed();
     int drain_outbox(Connection& connection);
     void begin_close(Connection& connection);
-    void force_close(Connection& connection);
     void destroy(Connection& connection);
-    Nanos expire_unidentified(Nanos now);
-    Nanos expire_unreleased(Nanos now);
 
     const Job& job_;
     const Settings& settings_;
@@ -137,7 +133,7 @@ private:
     IntrusiveList<Connection, &Connection::with_work> with_work_;
     IntrusiveList<Connection, &Connection::unidentified> unidentified_; // also those being answered, oldest first
     std::size_t unidentified_count_ = 0;
-    IntrusiveList<Connection, &Connection::unreleased> unreleased_; // closed, oldest first
+    IntrusiveList<Connection, &Connection::unreleased> unreleased_; // closed, but not yet by the BTL
     Transports transports_;
 };
 
