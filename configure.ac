@@ -21,6 +21,7 @@ SHUNT_CHECK_FORTRAN
 SHUNT_CHECK_LIBRARIES
 SHUNT_CHECK_OPENIB
 SHUNT_CHECK_GNI
+SHUNT_CHECK_OFI
 SHUNT_CHECK_CATCH2
 
 AC_CONFIG_FILES([Makefile])
@@ -36,6 +37,7 @@ Shunt $PACKAGE_VERSION will be installed in $prefix
     tcp      yes
     openib   $shunt_openib_summary
     gni      $shunt_gni_summary
+    ofi      $shunt_ofi_summary
   Fortran    $shunt_fortran_summary
   Tests      $shunt_catch2_summary
 

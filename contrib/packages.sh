@@ -2,7 +2,7 @@
 # Sourced by the scripts that set up a fresh Debian or Ubuntu machine.
 
 # shellcheck disable=SC2034 # the lists are for those scripts
-build_packages=(autoconf automake g++ libelf-dev libhwloc-dev libibverbs-dev libisal-dev libltdl-dev libpmix-dev libtool make
+build_packages=(autoconf automake g++ libelf-dev libfabric-dev libhwloc-dev libibverbs-dev libisal-dev libltdl-dev libpmix-dev libtool make
     nlohmann-json3-dev pkg-config python3)
 # shellcheck disable=SC2034
 two_host_packages=(iproute2 nftables util-linux)

@@ -276,7 +276,7 @@ void print_markdown() {
         "# Parameters\n\n"
         "`make reference` generates this page from the code. [Launching](launching.md#parameters) says how to set a\n"
         "parameter, and `shunt_info --all` shows the values in force. An integer is never negative unless its range\n"
-        "says so. The openib and gni parameters exist only where those plugins are built.");
+        "says so. The openib, ofi and gni parameters exist only where those plugins are built.");
     for (const auto& [title, rows] : sections) {
         print("\n## " + title + "\n\n| Name | Type | Default | Meaning |\n|---|---|---|---|\n" + join(rows, "\n"));
     }

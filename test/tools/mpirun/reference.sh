@@ -8,7 +8,7 @@ HOME=$scratch shunt_info --mca mca_base_component_path "$SHUNT_BUILD/test/ugni-s
     >"$scratch/generated"
 
 cp "$page" "$scratch/committed" 2>/dev/null || touch "$scratch/committed"
-for optional in gni openib; do
+for optional in gni ofi openib; do
     ! grep -qx "## btl $optional" "$scratch/generated" || continue
     [[ ${1:-} != --write ]] || fail "the reference must have every plugin, and $optional is not built"
     echo "$optional is not built, so its section is not compared."
