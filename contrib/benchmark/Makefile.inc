@@ -6,6 +6,7 @@ EXTRA_DIST += \
 	contrib/benchmark/languages.F90 \
 	contrib/benchmark/languages.c \
 	contrib/benchmark/languages.py \
+	contrib/benchmark/libfabric.py \
 	contrib/benchmark/libraries.py \
 	contrib/benchmark/main.py \
 	contrib/benchmark/one_host.py \

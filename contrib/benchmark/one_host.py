@@ -51,11 +51,15 @@ def compare(session: Session, title: str, candidates: Sequence[Row], repeats: in
     print_comparison(session, title, [(row, results) for row in wanted])
 
 
+def with_unlisted(session: Session, listed: Sequence[Row]) -> list[Row]:
+    """Any other NAME:NUMBER that bench.c knows may be named too."""
+    extra = [key for key in session.rows if ":" in key and all(key != row.key for row in listed)]
+    return [*listed, *(Row(f"{key}, µs", key, microseconds) for key in extra)]
+
+
 def rows(session: Session) -> None:
     """latency, rate, bandwidth, allreduce and matching between two ranks (the default)"""
-    # Any other NAME:NUMBER that bench.c knows may be named too.
-    extra = [key for key in session.rows if ":" in key and all(key != row.key for row in ROWS)]
-    compare(session, "Two ranks", ROWS + [Row(f"{key}, µs", key, microseconds) for key in extra], repeats=13)
+    compare(session, "Two ranks", with_unlisted(session, ROWS), repeats=13)
 
 
 def sweep(session: Session) -> None:

@@ -33,6 +33,7 @@ class Session:
     rounds: int = 48
     time_limit: float | None = None
     distance: tuple[float, float] | None = None  # only runs with the cores so many seconds apart count
+    provider: str = "tcp"
     shunt_failed: bool = False
 
     def wants(self, key: str) -> bool:
@@ -213,9 +214,9 @@ def distance_text(row: Row, results: Results, transport: str) -> str:
     return "/".join("-" if distance is None else f"{distance * 1e9:.0f}" for distance in distances)
 
 
-def print_comparison(session: Session, title: str, rows: Sequence[tuple[Row, Results]]) -> None:
+def print_comparison(session: Session, title: str, rows: Sequence[tuple[Row, Results]], reference: str = "ob1") -> None:
     """The two ratios say how many times better Shunt is. The distance is given for each library's best run."""
-    header = ["Row", *(library.name for library in rows[0][1].libraries), "× ob1", "× best", "Target"]
+    header = ["Row", *(library.name for library in rows[0][1].libraries), f"× {reference}", "× best", "Target"]
     with_distances = any(results.distances for _, results in rows)
     if with_distances:
         header.insert(-1, "Core distance, ns")
