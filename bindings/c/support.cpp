@@ -80,6 +80,9 @@ int start(Buffer* buf, int count, MPI_Datatype datatype, int peer, int tag, MPI_
     constexpr bool receives = !std::is_const_v<Buffer>;
     const char* const name = receives ? "MPI_Irecv" : "MPI_Isend";
     const Call call(name);
+    if (!receives && call.is_counted()) [[unlikely]] {
+        note_payload(payload::sent(peer, count, datatype));
+    }
     try {
         Communicator& communicator = Communicator::from(comm);
         const Data data = checked_data(buf, count, datatype);
@@ -105,4 +108,5 @@ constinit const Support shunt_mpi_support = {op_from_closure,      errhandler_fr
                                              keyval_from_closures, register_event_closure,
                                              set_dropped_closure,  free_with_closure,
                                              raise_error,          serve_other_abi,
-                                             starts<int>,          starts<void*>};
+                                             hide_calls,           starts<int>,
+                                             starts<void*>};

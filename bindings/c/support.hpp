@@ -39,6 +39,8 @@ struct Support {
     // handler.
     void (*serve_other_abi)(int (*their_error_code)(int));
 
+    void (*hide_calls)(bool begins); // see HiddenCalls
+
     Starts<int> starts_giving_number;        // the request is the standard handle's number
     Starts<void*> starts_giving_odd_pointer; // it is twice that, plus one
 };
@@ -46,3 +48,16 @@ struct Support {
 } // namespace shunt::mpi
 
 extern "C" [[gnu::visibility("default")]] const shunt::mpi::Support shunt_mpi_support;
+
+namespace shunt::mpi {
+
+// Lasts while a binding makes calls for its own needs, which mpi_report must not take for the program's.
+class HiddenCalls {
+public:
+    HiddenCalls() { shunt_mpi_support.hide_calls(true); }
+    ~HiddenCalls() { shunt_mpi_support.hide_calls(false); }
+    HiddenCalls(const HiddenCalls&) = delete;
+    HiddenCalls& operator=(const HiddenCalls&) = delete;
+};
+
+} // namespace shunt::mpi

@@ -11,6 +11,7 @@ struct Degrees {
 
 // None if the communicator has no topology, which the call that needs one then reports.
 Degrees degrees_of(MPI_Comm comm) {
+    const mpi::HiddenCalls hidden;
     int topology = MPI_UNDEFINED, count = 0;
     call.Topo_test(comm, &topology);
     if (topology == MPI_CART) {
@@ -32,6 +33,7 @@ Degrees degrees_of(MPI_Comm comm) {
 } // namespace
 
 int peers_of(MPI_Comm comm) {
+    const mpi::HiddenCalls hidden;
     int is_inter = 0, size = 0;
     if (call.Comm_test_inter(comm, &is_inter) == MPI_SUCCESS)
         (is_inter ? call.Comm_remote_size : call.Comm_size)(comm, &size);
@@ -47,6 +49,7 @@ int outdegree_of(MPI_Comm comm) {
 }
 
 bool is_root(int root, MPI_Comm comm) {
+    const mpi::HiddenCalls hidden;
     int rank = 0;
     return call.Comm_rank(comm, &rank) == MPI_SUCCESS && rank == root;
 }

@@ -10,6 +10,7 @@
 #include <mpi.h>
 
 #include "bindings/c/functions.h"
+#include "bindings/c/support.hpp"
 #include "mpi/core/object.hpp"
 #include "mpi/core/status.hpp"
 
@@ -90,6 +91,7 @@ inline int attribute_from_standard(int keyval, int value) {
 inline void contents_from_standard(MPI_Datatype type, int* integers) {
     MPI_Count count = 0, addresses = 0, large_counts = 0, types = 0;
     int combiner = MPI_COMBINER_NAMED;
+    const mpi::HiddenCalls hidden;
     shunt_mpi_functions.Type_get_envelope_c(type, &count, &addresses, &large_counts, &types, &combiner);
     if (combiner != MPI_COMBINER_SUBARRAY && combiner != MPI_COMBINER_DARRAY) return;
     int* const order = integers + count - 1;

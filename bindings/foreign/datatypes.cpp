@@ -34,6 +34,7 @@ int struct_with_markers(int count, const int* lengths, const MPI_Aint* places, c
     MPI_Datatype plain = MPI_DATATYPE_NULL;
     int code = call.Type_create_struct(count, kept_lengths.data(), places, kept_types.data(), &plain);
     if (code != MPI_SUCCESS) return code;
+    const mpi::HiddenCalls hidden;
     MPI_Aint start = 0, extent = 0;
     call.Type_get_extent(plain, &start, &extent);
     const MPI_Aint from = lower.value_or(start), to = upper.value_or(start + extent);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "bindings/c/support.hpp"
 #include "bindings/fortran/arguments.hpp"
 
 // From shunt_mpi_types.f90.in: whether the compiler has LOGICAL, INTEGER and REAL of 1, 2, 4, 8 and 16 bytes.
@@ -45,6 +46,7 @@ void register_booleans() {
 }
 
 [[gnu::constructor]] void register_fortran() {
+    const mpi::HiddenCalls hidden;
     register_sizes();
     register_booleans<std::int8_t>();
     register_booleans<std::int16_t>();

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "bindings/c/support.hpp"
 #include "bindings/fortran/arguments.hpp"
 
 namespace shunt::fortran {
@@ -91,7 +92,10 @@ private:
 // An operation that is still under way holds its datatype for itself.
 Sections::~Sections() {
     if (copies_) copies_->deliver_all();
-    for (int i = 0; i < replaced_; ++i) c_api.Type_free(InOut<Handle<MPI_Datatype>>(&replacements_[i].datatype));
+    for (int i = 0; i < replaced_; ++i) {
+        const mpi::HiddenCalls hidden;
+        c_api.Type_free(InOut<Handle<MPI_Datatype>>(&replacements_[i].datatype));
+    }
     if (ierror_) *ierror_ = code_;
 }
 

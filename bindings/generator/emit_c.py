@@ -72,9 +72,19 @@ def statement(function: Function, implementation: Implementation, arguments: lis
     return f"{text.removesuffix(')')}, {form})" if function.collective else text
 
 
-def guarded(function: Function, route: str, steps: list[str]) -> list[str]:
+def note_for_profile(function: Function, table: Table) -> str:
+    """A persistent request is noted even if it has no payload, since its handle may have been another's."""
+    names = {each.name for each in function.parameters}
+    payload = re.sub(r"\w+", lambda word: f"c_{word[0]}" if word[0] in names else word[0], table.payload_of(function))
+    if function.small_name.endswith("_init") and "request" in names:
+        return f"note_persistent({payload or '{}'}, c_request)"
+    return f"note_payload({payload})" if payload and not payload.startswith("note_") else payload
+
+
+def guarded(function: Function, route: str, steps: list[str], note: str = "") -> list[str]:
     return [
         f'const Call call("{function.symbol}");',
+        *([f"if (call.is_counted()) [[unlikely]] {{ using namespace payload; {note}; }}"] if note else []),
         "try {",
         *(f"    {step}" for step in steps),
         "} catch (...) {",
@@ -107,14 +117,15 @@ def body(function: Function, table: Table) -> list[str]:
     if re.search(r"\blarge\b", implementation.statement):
         steps.append(f"constexpr bool large = {str(function.large).lower()};")
     steps += [statement(function, implementation, arguments) + ";", "return MPI_SUCCESS;"]
+    lines = guarded(function, route, steps, note_for_profile(function, table))
     if not implementation.delegable:
-        return guarded(function, route, steps)
+        return lines
     given = ", ".join([f'"MPI_{function.name}"', *(f"c_{each.name}" for each in function.parameters)])
     return [
         "if (shunt::engine.is_shared()) [[unlikely]] {",
         f"    if (const auto code = delegate_{function.small_name.lower()}({given})) return *code;",
         "}",
-        *guarded(function, route, steps),
+        *lines,
     ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from model import Category, Chapter, Function, Intent, Measure, Parameter
@@ -45,7 +46,11 @@ class Table:
     includes: list[str] = field(default_factory=list)
     conversions: dict[str, str] = field(default_factory=lambda: {RAW: "$1"})
     implementations: dict[str, Implementation] = field(default_factory=dict)
+    payloads: dict[str, str] = field(default_factory=dict)
     route: str = ""
+
+    def payload_of(self, function: Function) -> str:
+        return self.payloads.get(function.collective or function.small_name, "")
 
     def implementation_of(self, function: Function) -> Implementation | None:
         return self.implementations.get(function.name) or self.implementations.get(
@@ -101,8 +106,21 @@ def read_statement(table: Table, chapter: Chapter, text: str) -> None:
         if "$1" not in expression:
             raise TableError("expected: conversion NAME => EXPRESSION, which uses $1")
         table.conversions[name] = expression
+    elif keyword == "payload":
+        read_payload(table, chapter, rest)
     else:
         read_implementation(table, chapter, text)
+
+
+def read_payload(table: Table, chapter: Chapter, text: str) -> None:
+    patterns, _, expression = text.partition(" => ")
+    if not expression:
+        raise TableError("expected: payload PATTERN... => EXPRESSION")
+    for pattern in patterns.split():
+        names = [each.name for each in chapter.functions if fnmatchcase(each.name, pattern)]
+        if not names:
+            raise TableError(f"nothing in mpi/api/{chapter.name}.api matches {pattern}")
+        table.payloads |= dict.fromkeys(names, expression)
 
 
 def read_implementation(table: Table, chapter: Chapter, text: str) -> None:

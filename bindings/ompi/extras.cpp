@@ -42,9 +42,13 @@ SHUNT_ENTRY(int, Comm_split_type, (void* comm, int split_type, int key, void* in
     if (!resource_of(split_type))
         return split(kind::split_type::to_standard(split_type), kind::info::to_standard(info));
     MPI_Info hints = MPI_INFO_NULL;
-    call.Info_create(&hints);
-    call.Info_set(hints, "mpi_hw_resource_type", resource_of(split_type));
+    {
+        const mpi::HiddenCalls hidden;
+        call.Info_create(&hints);
+        call.Info_set(hints, "mpi_hw_resource_type", resource_of(split_type));
+    }
     const int code = split(MPI_COMM_TYPE_HW_GUIDED, hints);
+    const mpi::HiddenCalls hidden;
     call.Info_free(&hints);
     return code;
 }

@@ -120,6 +120,7 @@ int initialize_world(int required_threads) {
     process.main_thread = pthread_self();
     process.world_stage = WorldStage::running;
     Info::from(MPI_INFO_ENV).take_all(*environment_info(0, nullptr));
+    process.stack->begin_profile();
     return process.thread_level;
 }
 
@@ -145,6 +146,7 @@ void note_session_opened() {
     tell_launcher_if_dispensable();
     if (std::exchange(stops_at_exit, getpid()) == 0) on_exit(stop_at_exit, nullptr);
     ++open_sessions;
+    process.stack->begin_profile();
 }
 
 void note_session_closed() {

@@ -1,7 +1,7 @@
 libmpi_abi_la_SOURCES += \
 	mpi/core/arguments.cpp mpi/core/arguments.hpp \
 	mpi/core/attributes.cpp mpi/core/attributes.hpp \
-	mpi/core/call.hpp \
+	mpi/core/call.cpp mpi/core/call.hpp \
 	mpi/core/communicator.cpp mpi/core/communicator.hpp \
 	mpi/core/communicator_observer.hpp \
 	mpi/core/connections.cpp mpi/core/connections.hpp \
@@ -18,7 +18,13 @@ libmpi_abi_la_SOURCES += \
 	mpi/core/overlay/address_search.cpp mpi/core/overlay/address_search.hpp \
 	mpi/core/overlay/exit_barrier.cpp mpi/core/overlay/exit_barrier.hpp \
 	mpi/core/overlay/last_call.cpp mpi/core/overlay/last_call.hpp \
+	mpi/core/overlay/reduction.cpp mpi/core/overlay/reduction.hpp \
 	mpi/core/process.cpp mpi/core/process.hpp \
+	mpi/core/report/job_report.cpp mpi/core/report/job_report.hpp \
+	mpi/core/report/payload.cpp mpi/core/report/payload.hpp \
+	mpi/core/report/profile.cpp mpi/core/report/profile.hpp \
+	mpi/core/report/summary.cpp mpi/core/report/summary.hpp \
+	mpi/core/report/table.cpp mpi/core/report/table.hpp \
 	mpi/core/request.hpp \
 	mpi/core/session.hpp \
 	mpi/core/stack.cpp mpi/core/stack.hpp \

@@ -7,6 +7,7 @@
 #include "mpi/core/communicator.hpp"
 #include "mpi/core/datatype.hpp"
 #include "mpi/core/errhandler.hpp"
+#include "mpi/core/report/payload.hpp"
 #include "mpi/core/request.hpp"
 #include "runtime/progress/engine.hpp"
 
@@ -17,17 +18,40 @@
 
 namespace shunt::mpi {
 
-// Lasts for one call of an MPI function.
+// Lasts for one call of an MPI function, and holds the engine's lock.
+//
+// A profile closes the lock's shortcut, and is kept on the longer way. So the usual way has no test for it. Nor has an
+// entry point that asks is_counted() straight away, since the compiler knows the answer on that way.
 class Call {
 public:
-    explicit Call(const char* name) { latest = name; }
+    explicit Call(const char* name) {
+        if (!engine.lock().enter_by_shortcut()) [[unlikely]] {
+            is_counted_ = enter_without_shortcut(name);
+        }
+        latest = name;
+    }
+    ~Call() {
+        if (!engine.lock().leave_by_shortcut()) [[unlikely]] {
+            leave_without_shortcut();
+        }
+    }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+
+    bool is_counted() const { return is_counted_; }
 
     // The function that any thread entered last.
     [[gnu::visibility("hidden")]] static const char* latest;
 
 private:
-    Engine::Guard guard_;
+    static bool enter_without_shortcut(const char* name) noexcept;
+    static void leave_without_shortcut() noexcept;
+
+    bool is_counted_ = false;
 };
+
+// Begins or ends a stretch in which this thread's calls are a binding's own, and not the program's. No lock is needed.
+void hide_calls(bool begins);
 
 // Keeps the objects behind a converted argument alive until the call ends. Another thread may free their handles while
 // the call waits, and so may a callback.

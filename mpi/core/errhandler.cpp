@@ -11,6 +11,7 @@
 #include "mpi/core/call.hpp"
 #include "mpi/core/error_codes.hpp"
 #include "mpi/core/process.hpp"
+#include "mpi/core/report/profile.hpp"
 
 namespace shunt::mpi {
 
@@ -58,8 +59,6 @@ int class_of(Status status) {
 }
 
 } // namespace
-
-constinit const char* Call::latest = "";
 
 void fail(int error_code, const char* pattern, ...) {
     char text[2048];
@@ -140,6 +139,7 @@ int ErrorSource::raise(const char* call, const Failure& failure) {
 }
 
 int raise_caught(const char* call, std::uintptr_t handle, Kind kind) {
+    if (Profile::running) Profile::running->note_failure();
     ErrorSource* source = find_source(handle, kind);
     try {
         throw;

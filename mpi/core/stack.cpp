@@ -17,6 +17,7 @@
 #include "mpi/core/overlay/address_search.hpp"
 #include "mpi/core/overlay/exit_barrier.hpp"
 #include "mpi/core/overlay/last_call.hpp"
+#include "mpi/core/report/job_report.hpp"
 #include "runtime/topology/locality.hpp"
 
 namespace shunt::mpi {
@@ -55,6 +56,7 @@ struct Stack::Layers {
     ob1::Settings pml_settings = read_pml_settings();
     overlay::Forest forest{job.processes()};
     Connections connections{forest};
+    JobReport job_report{job.processes()};
     std::unique_ptr<bml::Bml> bml{};
     std::unique_ptr<ob1::Ob1> pml{};
     std::optional<overlay::AddressSearch> address_search{};
@@ -104,9 +106,10 @@ struct Stack::Layers {
     void pass_barriers(const overlay::ExitBarrier::Context& context) {
         if (!last_call) last_call.emplace(*pml, job.processes());
         last_call->ask_receivers();
-        if (exit_agreement) return agree_to_leave();
+        JobReport::Reductions& reductions = job_report.end_profile(forest, bml->counters(), *pml, has_left);
+        if (exit_agreement) return agree_to_leave(reductions);
         for (const auto& [id, tree] : forest.trees()) {
-            overlay::ExitBarrier& barrier = exit_barriers.emplace_back(context, tree);
+            overlay::ExitBarrier& barrier = exit_barriers.emplace_back(context, tree, reductions.at(id));
             for (const auto& [peer, reason] : departures) barrier.note_departure(peer, reason);
         }
         // All advance together, since two ranks need not have them in the same order.
@@ -119,7 +122,7 @@ struct Stack::Layers {
         while (engine.progress() != 0) continue; // a short message for a freed receive may still lie in shared memory
     }
 
-    void agree_to_leave() {
+    void agree_to_leave(JobReport::Reductions& reductions) {
         const auto answer_until = [&](auto done) {
             engine.wait_until([&] {
                 last_call->answer_askers();
@@ -127,7 +130,7 @@ struct Stack::Layers {
             });
         };
         answer_until([&] { return last_call->is_answered(has_left); });
-        exit_agreement->arrive(forest);
+        exit_agreement->arrive(forest, reductions);
         answer_until([&] { return exit_agreement->is_passed(); });
         while (engine.progress() != 0) continue;
     }
@@ -184,7 +187,7 @@ Stack::Stack(LaunchedJob& job) : layers_(new Layers{job}) {
     engine.start(*layers.pml, {oversubscribed, oversubscribed ? ranks_per_processor(job.identity().local_size) : 1});
     if (!survives_deaths()) return;
     layers.launcher_watch.emplace(job, *layers.resilience);
-    layers.exit_agreement.emplace(*layers.resilience, *layers.pml);
+    layers.exit_agreement.emplace(*layers.resilience, *layers.pml, job.processes());
 }
 
 Stack::~Stack() {
@@ -210,6 +213,10 @@ void Stack::set_membership(pml::Membership membership) {
 
 std::vector<bml::DeviceCounters> Stack::counters() const {
     return layers_->bml->counters();
+}
+
+void Stack::begin_profile() {
+    layers_->job_report.begin_profile();
 }
 
 // If the neighbours' addresses must come from other hosts, they are fetched before the fence, so that every rank has

@@ -31,6 +31,8 @@ public:
     bool survives_deaths() const;
     void set_membership(pml::Membership membership);
     std::vector<bml::DeviceCounters> counters() const;
+    // If mpi_report is on, counts the calls from now until the first finish(). A second call does nothing.
+    void begin_profile();
 
     // For MPI_Init: waits until every rank has called this. From then on no rank needs the launcher. Throws Error.
     void meet_whole_job();

@@ -1,5 +1,5 @@
-mpi_test_scripts = test/mpi/abi.sh test/mpi/interface.sh test/mpi/lost-peer.sh test/mpi/scenarios.sh
-EXTRA_DIST += $(mpi_test_scripts) test/mpi/chapters.sh
+mpi_test_scripts = test/mpi/abi.sh test/mpi/interface.sh test/mpi/lost-peer.sh test/mpi/report.sh test/mpi/scenarios.sh
+EXTRA_DIST += $(mpi_test_scripts) test/mpi/chapters.sh test/mpi/report.c test/mpi/report.F90
 TESTS += $(mpi_test_scripts)
 AM_TESTS_ENVIRONMENT += export SHUNT_SANITIZE='$(SHUNT_SANITIZE)';
 

@@ -1,8 +1,10 @@
 #include "bindings/fortran/support/support.hpp"
 
+#include "bindings/c/support.hpp"
 #include "bindings/fortran/support/section_type.hpp"
 #include "mpi/core/call.hpp"
 #include "mpi/core/datatype_details.hpp"
+#include "mpi/core/report/profile.hpp"
 #include "mpi/rma/window.hpp"
 
 namespace shunt::fortran {
@@ -75,6 +77,7 @@ int get_attribute(Caller caller, int keyval, MPI_Aint* value, int* found) {
 }
 
 int describe_section(Caller caller, const Section& section, int partitions, MPI_Count* count, MPI_Datatype* datatype) {
+    const HiddenCalls hidden;
     return as_call(caller, [&] {
         const Datatype& type = Datatype::from(*datatype);
         type.check_count(*count);
@@ -122,9 +125,11 @@ private:
 };
 
 int stage_request(Caller caller, MPI_Request* request, std::function<void()> before, std::function<void()> after) {
+    const HiddenCalls hidden;
     return as_call(caller, [&] {
         Request& inner = Request::from(*request);
         *request = make<StagedRequest>(inner, std::move(before), std::move(after))->give_handle();
+        if (Profile::running) Profile::running->note_replacement(inner.handle(), *request);
         inner.drop_handle();
     });
 }
@@ -133,8 +138,8 @@ int stage_request(Caller caller, MPI_Request* request, std::function<void()> bef
 } // namespace shunt::fortran
 
 using namespace shunt::fortran;
-constinit const Support shunt_mpi_fortran_support = {measure,       has_rank,         keyval_in_form, set_attribute,
-                                                     get_attribute, describe_section, refuse_section, stage_request};
+constinit const shunt::fortran::Support shunt_mpi_fortran_support = {
+    measure, has_rank, keyval_in_form, set_attribute, get_attribute, describe_section, refuse_section, stage_request};
 
 // The common blocks of Fortran's sentinels: see standard_abi.hpp. Only their addresses matter. They have values so that
 // the linker takes them for definitions, and makes no other copy in each library that a user builds.

@@ -27,7 +27,8 @@ void end_sleep_at(Nanos when) {
 
 } // namespace
 
-ExitBarrier::ExitBarrier(const Context& context, const Tree& tree) : context_(context), tree_(tree) {
+ExitBarrier::ExitBarrier(const Context& context, const Tree& tree, Reduction& reduction)
+    : context_(context), tree_(tree), reduction_(reduction) {
     SHUNT_ASSERT(engine.held());
     for (const int child : tree.children()) start_receive(children_.emplace_back(tree.peer_at(child), child));
     if (const std::optional<int> parent = tree.parent()) start_receive(parent_.emplace(tree.peer_at(*parent), *parent));
@@ -39,8 +40,8 @@ ExitBarrier::ExitBarrier(const Context& context, const Tree& tree) : context_(co
 bool ExitBarrier::advance() {
     if (stage_ == Stage::gathering) {
         if (std::ranges::count_if(children_, [&](Edge& child) { return !has_answered(child); }) != 0) return false;
-        stage_ = Stage::arrived;
-        if (parent_) start_send(*parent_, pml::SendMode::blocking);
+        if (!reduction_.advance()) return false;
+        arrive();
     }
     if (stage_ == Stage::arrived) {
         if (parent_ && !has_answered(*parent_)) return false;
@@ -66,8 +67,8 @@ void ExitBarrier::start_receive(Edge& edge) {
     edge.was_lost_before = edge.receive.complete && edge.receive.status != Status::ok;
 }
 
-void ExitBarrier::start_send(Edge& edge, pml::SendMode mode) {
-    edge.send = {{context_of(tree_), tree_.position(), static_cast<std::int32_t>(outcome_)}, {}, edge.peer};
+void ExitBarrier::start_send(Edge& edge, pml::SendMode mode, std::int32_t flags) {
+    edge.send = {{context_of(tree_), tree_.position(), static_cast<std::int32_t>(outcome_) | flags}, {}, edge.peer};
     context_.pml.start_send(edge.send, mode);
     engine.flush_if_wanted();
 }
@@ -76,7 +77,8 @@ bool ExitBarrier::has_answered(Edge& edge) {
     if (edge.has_answered) return true;
     Outcome news = Outcome::complete;
     if (edge.receive.complete && edge.receive.status == Status::ok) {
-        news = static_cast<Outcome>(edge.receive.envelope.tag);
+        news = static_cast<Outcome>(edge.receive.envelope.tag & ~follows_value);
+        if ((edge.receive.envelope.tag & follows_value) != 0) reduction_.expect(tree_, edge.position);
     } else if (edge.departed_at != never) {
         if (monotonic_now() < edge.departed_at + time_for_launcher) return false;
         if (stage_ == Stage::gathering && context_.all_must_arrive) context_.job.end_because(edge.departure);
@@ -90,6 +92,12 @@ bool ExitBarrier::has_answered(Edge& edge) {
     outcome_ = std::max(outcome_, news);
     edge.has_answered = true;
     return true;
+}
+
+void ExitBarrier::arrive() {
+    stage_ = Stage::arrived;
+    if (reduction_.has_value()) reduction_.pass_on(tree_);
+    if (parent_) start_send(*parent_, pml::SendMode::blocking, reduction_.has_value() ? follows_value : 0);
 }
 
 void ExitBarrier::release() {

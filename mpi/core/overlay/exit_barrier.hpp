@@ -9,6 +9,7 @@
 
 #include "mca/bml/bml.hpp"
 #include "mca/pml/pml.hpp"
+#include "mpi/core/overlay/reduction.hpp"
 #include "mpi/core/overlay/tree.hpp"
 #include "runtime/job/launched_job.hpp"
 
@@ -22,6 +23,9 @@ namespace shunt::mpi::overlay {
 //
 // An edge that cannot be crossed counts as having answered. The tags on the other edges spread that news, and the
 // parts of the tree then meet in a fence of the launcher.
+//
+// A member whose reduction has a value sends that just ahead of its arrival, whose tag says so. So nobody waits for a
+// value that will not come, and a job without any pays nothing.
 class ExitBarrier {
 public:
     struct Context {
@@ -33,7 +37,7 @@ public:
     };
 
     // The barrier must outlive the PML, which may still hold its requests when it is over.
-    ExitBarrier(const Context& context, const Tree& tree);
+    ExitBarrier(const Context& context, const Tree& tree, Reduction& reduction);
 
     // Does what can be done now, and returns whether this rank may leave. Throws Error.
     bool advance();
@@ -49,6 +53,7 @@ private:
         // No transport joins the two ends, or one had given up on the other already. Nobody has been released.
         never_crossed,
     };
+    static constexpr std::int32_t follows_value = 4; // added to the tag of an arrival
     enum class Stage { gathering, arrived, released };
     enum class Fence { waiting, passed, failed };
 
@@ -64,14 +69,16 @@ private:
     };
 
     void start_receive(Edge& edge);
-    void start_send(Edge& edge, pml::SendMode mode);
+    void start_send(Edge& edge, pml::SendMode mode, std::int32_t flags = 0);
     bool has_answered(Edge& edge);
+    void arrive();
     void release();
     bool has_delivered_releases() const;
     bool has_passed_fence() const;
 
     Context context_;
     const Tree tree_;
+    Reduction& reduction_;
     std::deque<Edge> children_;
     std::optional<Edge> parent_;
     Stage stage_ = Stage::gathering;

@@ -81,10 +81,9 @@ public:
     }
 
     const std::map<std::uint64_t, Tree>& trees() const { return trees_; }
-
-private:
     bool is_within_job(const std::vector<int>& peers) const;
 
+private:
     const ProcessTable& table_;
     std::map<std::uint64_t, Tree> trees_; // by id
     const Tree* job_tree_ = nullptr;
