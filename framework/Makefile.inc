@@ -4,6 +4,7 @@ EXTRA_DIST += framework/component/plugin.map
 libsupport_la_SOURCES += \
 	framework/util/assert.hpp \
 	framework/util/c_callback.hpp \
+	framework/util/cache_line.hpp \
 	framework/util/clock.hpp \
 	framework/util/control_socket.cpp framework/util/control_socket.hpp \
 	framework/util/copy.cpp framework/util/copy.hpp \

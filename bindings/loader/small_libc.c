@@ -35,6 +35,14 @@ static long call_kernel(long number, long a, long b, long c, long d, long e) {
     register long x8 __asm__("x8") = number, result __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
     register long x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = 0;
     __asm__ volatile("svc 0" : "+r"(result) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+#elif defined(__powerpc64__)
+    /* A failure sets a bit of the condition register, and gives a positive number. */
+    register long r0 __asm__("r0") = number, result __asm__("r3") = a, r4 __asm__("r4") = b, r5 __asm__("r5") = c;
+    register long r6 __asm__("r6") = d, r7 __asm__("r7") = e, r8 __asm__("r8") = 0;
+    __asm__ volatile("sc\n\tbns+ 1f\n\tneg %1, %1\n1:"
+                     : "+r"(r0), "+r"(result), "+r"(r4), "+r"(r5), "+r"(r6), "+r"(r7), "+r"(r8)
+                     :
+                     : "r9", "r10", "r11", "r12", "cr0", "ctr", "xer", "memory");
 #else
     const long result = syscall(number, a, b, c, d, e, 0L); /* this brings the C library after all */
 #endif

@@ -167,6 +167,12 @@ Kernel for_pairs(Operator op) {
     return op == Operator::maximum_location ? locate<Value, Index, true, packed> : nullptr;
 }
 
+#if defined(__FLT16_MAX__) && defined(__x86_64__)
+#define SHUNT_HALF _Float16
+#elif defined(__ARM_FP16_FORMAT_IEEE)
+#define SHUNT_HALF __fp16
+#endif
+
 #if __LDBL_MANT_DIG__ == 113
 #define SHUNT_QUAD long double
 #elif defined(__SIZEOF_FLOAT128__)
@@ -200,9 +206,9 @@ Kernel choose(Operator op, Number number) {
 #ifdef __SIZEOF_INT128__
     case Number::int128: return for_integers<__int128_t, __uint128_t>(op);
 #endif
-#if defined(__FLT16_MAX__) && defined(__x86_64__)
-    case Number::float16: return for_reals<_Float16>(op);
-    case Number::complex_float16: return for_complex<_Float16>(op);
+#ifdef SHUNT_HALF
+    case Number::float16: return for_reals<SHUNT_HALF>(op);
+    case Number::complex_float16: return for_complex<SHUNT_HALF>(op);
 #endif
 #ifdef SHUNT_QUAD
     case Number::float128: return for_reals<SHUNT_QUAD>(op);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "framework/util/cache_line.hpp"
 #include "runtime/progress/doorbell.hpp"
 
 namespace shunt::osc {
@@ -62,12 +63,12 @@ struct MappedPart {
     Shape shape;
     std::uintptr_t offset = 0; // of its memory
 
-    alignas(64) Guard guard;
+    alignas(cache_line_bytes) Guard guard;
 
-    alignas(64) TicketLock epochs;
+    alignas(cache_line_bytes) TicketLock epochs;
 
     // Which lock this rank is waiting for, so that it is woken only when its turn has come.
-    alignas(64) std::atomic<std::uint32_t> awaited_lock{0};
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> awaited_lock{0};
     std::atomic<TicketLock::Ticket> awaited_ticket{};
 
     Doorbell doorbell;

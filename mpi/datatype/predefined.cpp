@@ -33,6 +33,10 @@ struct alignas(16) SixteenBytes {
     std::byte bytes[16];
 };
 
+// Where long double is a pair of doubles, as it is on Debian for POWER, so is Fortran's REAL(16).
+using LongDouble = std::numeric_limits<long double>;
+constexpr bool real16_is_double_double = LongDouble::digits == 106;
+
 #define NAMED(handle) handle, #handle
 
 std::vector<Basic> basic_types() {
@@ -93,13 +97,13 @@ std::vector<Basic> basic_types() {
         basic<std::int16_t>(NAMED(MPI_REAL2), real),
         basic<float>(NAMED(MPI_REAL4), real),
         basic<double>(NAMED(MPI_REAL8), real),
-        basic<SixteenBytes>(NAMED(MPI_REAL16), real),
+        basic<SixteenBytes>(NAMED(MPI_REAL16), real16_is_double_double ? long_real : real),
         basic<float, 2>(NAMED(MPI_COMPLEX), complex),
         basic<double, 2>(NAMED(MPI_DOUBLE_COMPLEX), complex),
         basic<std::int16_t, 2>(NAMED(MPI_COMPLEX4), complex),
         basic<float, 2>(NAMED(MPI_COMPLEX8), complex),
         basic<double, 2>(NAMED(MPI_COMPLEX16), complex),
-        basic<SixteenBytes, 2>(NAMED(MPI_COMPLEX32), complex),
+        basic<SixteenBytes, 2>(NAMED(MPI_COMPLEX32), real16_is_double_double ? long_complex : complex),
         // Extensions that only other ABIs have. Their abi.values files give these numbers.
         basic<std::int16_t>(handle_numbered<MPI_Datatype>(0x3f0), "MPIX_C_FLOAT16", real),
         basic<std::int16_t, 2>(handle_numbered<MPI_Datatype>(0x3f1), "MPIX_C_SHORT_FLOAT_COMPLEX", complex),
@@ -177,14 +181,15 @@ MPI_Datatype type_f90_integer(int range) {
 // MPI_UNDEFINED is negative, and so asks for nothing.
 MPI_Datatype type_f90_floating(int combiner, int precision, int range) {
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED) fail(MPI_ERR_ARG, "p and r are both MPI_UNDEFINED");
-    if (precision > 33 || range > 4931)
-        fail(MPI_ERR_ARG, "no real has a precision of %d and a range of %d; the most are 33 and 4931", precision,
-             range);
+    constexpr int most_precision = real16_is_double_double ? 31 : 33, most_range = real16_is_double_double ? 291 : 4931;
     const int size = precision <= 6 && range <= 37 ? 4 : precision <= 15 && range <= 307 ? 8 : 16;
+    if (size == 16 && (precision > most_precision || range > most_range)) {
+        fail(MPI_ERR_ARG, "no real has a precision of %d and a range of %d; the longest has %d and %d", precision,
+             range, most_precision, most_range);
+    }
     const bool real = combiner == MPI_COMBINER_F90_REAL;
     // Where long double is x87's extended format, selected_real_kind prefers it to the quadruple one of the same size.
-    using Extended = std::numeric_limits<long double>;
-    if (size == 16 && Extended::digits == 64 && precision <= Extended::digits10)
+    if (size == 16 && LongDouble::digits == 64 && precision <= LongDouble::digits10)
         return unnamed_type(combiner, {precision, range}, real ? MPI_LONG_DOUBLE : MPI_C_LONG_DOUBLE_COMPLEX);
     return unnamed_type(
         combiner, {precision, range},

@@ -6,13 +6,14 @@
 #include <exception>
 #include <utility>
 
+#include "framework/util/cache_line.hpp"
 #include "framework/util/intrusive_list.hpp"
 #include "runtime/progress/engine.hpp"
 
 namespace shunt {
 
 // One wait of one thread.
-class alignas(64) Waiter {
+class alignas(cache_line_bytes) Waiter {
 public:
     enum class Sleep : std::uint8_t {
         none,
@@ -45,7 +46,7 @@ private:
     bool delegated_;
 
     // Its thread spins on this cache line, so others write to it only to end that.
-    alignas(64) std::atomic<std::uint32_t> signal_ = none;
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> signal_ = none;
     bool served_from_afar_ = false;
     std::exception_ptr error_;
 };
@@ -89,7 +90,7 @@ public:
 private:
     void wake(Waiter& waiter, Waiter::Signal signal);
 
-    alignas(64) IntrusiveList<Waiter, &Waiter::link_> unreleased_;
+    alignas(cache_line_bytes) IntrusiveList<Waiter, &Waiter::link_> unreleased_;
     std::atomic<unsigned> count_ = 0;
     std::atomic<unsigned> rounds_ = 0;
     unsigned deep_sleepers_ = 0;
@@ -97,8 +98,8 @@ private:
     Waiter* watcher_ = nullptr; // both stay set until that thread is back with the lock
     Waiter* napper_ = nullptr;
 
-    alignas(64) std::atomic<Waiter*> arrivals_ = nullptr; // the latest first
-    std::atomic<const void*> latest_callable_ = nullptr;  // only to prefetch
+    alignas(cache_line_bytes) std::atomic<Waiter*> arrivals_ = nullptr; // the latest first
+    std::atomic<const void*> latest_callable_ = nullptr;                // only to prefetch
 };
 
 } // namespace shunt

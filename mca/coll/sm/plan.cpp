@@ -65,7 +65,7 @@ Plan make_plan(const Topology* topology, std::span<const CpuSet> places, const W
     const std::uint64_t suited =
         share == 0 ? largest_piece
                    : std::clamp(std::bit_floor(share / pieces_per_cache_share), smallest_piece, largest_piece);
-    const std::uint64_t piece = wishes.piece != 0 ? Segment::round_up(wishes.piece, Segment::page) : suited;
+    const std::uint64_t piece = wishes.piece != 0 ? Segment::round_up(wishes.piece, Segment::piece_unit) : suited;
     return {{piece, share, wishes.pair_limit, wishes.oversubscribed}, choose_leaders(topology, places, wishes)};
 }
 

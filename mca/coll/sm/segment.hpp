@@ -10,6 +10,8 @@
 // NUMA node. Pages that no collective has needed take no memory.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -50,12 +52,12 @@ public:
     using WaiterWord = std::atomic<std::uint64_t>;
     static constexpr int waiters_per_word = 64;
 
-    // The size of a long buffer is a multiple of the page size.
+    // The size of a long buffer is a multiple of `piece_unit`.
     Segment(int ranks, std::uint64_t long_buffer_bytes)
         : waiters_start_(ranks * sizeof(Mailbox)),
           waiters_stride_(round_up((ranks + 7) / 8, line_pair)),
-          buffers_start_(round_up(waiters_start_ + (ranks + 1) * waiters_stride_, page)),
-          buffers_stride_(all_short_buffers + 2 * long_buffer_bytes),
+          buffers_start_(round_up(waiters_start_ + (ranks + 1) * waiters_stride_, getpagesize())),
+          buffers_stride_(round_up(all_short_buffers + 2 * long_buffer_bytes, getpagesize())),
           long_buffer_bytes_(long_buffer_bytes),
           bytes_(buffers_start_ + ranks * buffers_stride_) {}
 
@@ -73,7 +75,7 @@ public:
         return buffers(rank) + all_short_buffers + index * long_buffer_bytes_;
     }
 
-    static constexpr std::uint64_t page = 4096;
+    static constexpr std::uint64_t piece_unit = 4096;
     static constexpr std::uint64_t round_up(std::uint64_t bytes, std::uint64_t unit) {
         return (bytes + unit - 1) / unit * unit;
     }

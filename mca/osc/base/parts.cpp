@@ -1,5 +1,7 @@
 #include "mca/osc/base/parts.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -18,7 +20,7 @@ namespace {
 const Parameter share_allocated({"osc_base_shared_memory", SHUNT_PARAMETER_BOOLEAN, "1",
                                  "Let the ranks of a host reach each other's MPI_Win_allocate memory directly"});
 
-constexpr std::uint64_t page = 4096;
+const auto page = static_cast<std::uint64_t>(getpagesize());
 // Beyond any host's memory, and small enough that the sizes of a host's ranks can be added up.
 constexpr std::uint64_t absurd_size = std::uint64_t{1} << 48;
 

@@ -42,7 +42,7 @@ expect_lines ran
 
 echo "valgrind, which a second C library in the process would confuse"
 readelf -d "$SHUNT_PREFIX/lib/shunt/loader/audit.so" >dynamic
-[[ $(uname -m) != @(x86_64|aarch64) ]] || refute NEEDED dynamic
+[[ $(uname -m) != @(x86_64|aarch64|ppc64le) ]] || refute NEEDED dynamic
 command -v valgrind >/dev/null || lab_is_missing "valgrind is not installed"
 cc plain.c -o plain
 quietly mpirun -n 1 valgrind -q --error-exitcode=9 ./plain
