@@ -53,7 +53,9 @@ reports '5 ranks' mpirun -n 5 ./report known
 expect_known 5
 expect_bytes sm 5
 refute '^  tcp ' err
-reports '3 ranks' mpirun -n 3 --mca btl self,tcp --mca btl_tcp_if_include lo ./report known
+# The figures are then a long message, which the parent has to pull.
+tcp=(--mca btl "self,tcp" --mca btl_tcp_if_include lo --mca btl_tcp_eager_limit 64)
+reports '3 ranks' mpirun -n 3 "${tcp[@]}" ./report known
 expect_known 3
 expect_figure '^  tcp ' "\$2 >= 3 * 2^20"
 refute '^  sm ' err
@@ -71,7 +73,7 @@ echo "imbalance"
 reports '2 ranks' mpirun -n 2 ./report slow
 # shellcheck disable=SC2016
 expect_figure '^  Outside MPI ' '$6 >= 0.1 && $5 <= $4 && $4 <= $6'
-expect "^  Imbalance: rank $(awk '/^  Outside MPI/ { print $7 }' err) spent [0-9.]+% more time outside MPI" err
+expect "^  Imbalance: rank $(awk '/^  Outside MPI/ { print $7 }' err) spent [0-9.]+ s \([0-9.]+%\) more outside MPI" err
 
 echo "threads, sessions and a spawned job"
 reports '2 ranks' mpirun -n 2 ./report threads
@@ -94,13 +96,14 @@ for options in "" "--with-ft ulfm"; do
     reports '1 of 3 ranks' "${launch[@]}" -n 1 ./report : -n 2 "${off[@]}"
 done
 reports '4 of 5 ranks' mpirun --with-ft ulfm -n 5 ./report death
+reports '4 of 5 ranks' mpirun --with-ft ulfm -n 5 "${tcp[@]}" ./report death
 expect_calls {Comm_rank,Comm_size,Comm_set_errhandler,Barrier,Recv}' 4 -'
 
 echo "the other ABIs"
 [[ -e $SHUNT_PREFIX/include/mpif.h ]] || lab_is_missing "Shunt was built without Fortran: install gfortran"
 read -ra wrapper <<<"$(foreign)"
 for abi in ompi mpich; do
-    build $abi cc -pthread "$sources/report.c" -o foreign
+    build $abi cc -w -pthread "$sources/report.c" -o foreign
     reports '3 ranks' mpirun -n 3 "${wrapper[@]}" ./foreign known
     expect_known 3
 done

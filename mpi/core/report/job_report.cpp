@@ -70,8 +70,8 @@ const overlay::Tree* JobReport::widest_tree_in_job(const overlay::Forest& forest
 }
 
 void JobReport::print(const std::string& figures) const {
-    report(table_of(Summary::decode(figures), program_invocation_short_name, processes_.range_of(0).size,
-                    most_functions_));
+    report_untimed(table_of(Summary::decode(figures), program_invocation_short_name, processes_.range_of(0).size,
+                            most_functions_));
 }
 
 } // namespace shunt::mpi

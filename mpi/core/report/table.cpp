@@ -80,8 +80,9 @@ std::string times(const Summary& summary, int most_functions) {
 std::string imbalance(const Spread& outside) {
     if (outside.ranks == 1) return "";
     const double mean = outside.sum / outside.ranks;
-    return format("\n  Imbalance: rank %d spent %s more time outside MPI than the mean", outside.rank_with_most,
-                  percentage(std::max(outside.most - mean, 0.0), mean).c_str());
+    const double excess = std::max(outside.most - mean, 0.0);
+    return format("\n  Imbalance: rank %d spent %s s (%s) more outside MPI than the mean", outside.rank_with_most,
+                  seconds(excess).c_str(), percentage(excess, mean).c_str());
 }
 
 std::string sizes(const Summary::Sizes& counts) {
