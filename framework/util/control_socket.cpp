@@ -81,6 +81,16 @@ int ControlSocket::send_bytes(const Address& to, const void* note, std::size_t l
     return sendmsg(socket_.get(), &message, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
+// Unread datagrams count against the socket that sent them, and a host may have hundreds of sleepers.
+int ControlSocket::send_bytes_urgently(const Address& to, const void* note, std::size_t length) const {
+    const int error = send_bytes(to, note, length, -1);
+    try {
+        return is_congestion(error) ? ControlSocket().send_bytes(to, note, length, -1) : error;
+    } catch (const Error&) {
+        return error;
+    }
+}
+
 bool ControlSocket::receive_bytes(void* note, std::size_t length, Descriptor& file) const {
     while (true) {
         std::uint64_t key = 0;

@@ -35,6 +35,13 @@ public:
         return send_bytes(to, &note, sizeof note, file);
     }
 
+    // The same for a note that cannot wait for our earlier ones to be read, as when it is to end a sleep.
+    template <class Note>
+    int send_urgently(const Address& to, const Note& note) const {
+        static_assert(std::is_trivially_copyable_v<Note>);
+        return send_bytes_urgently(to, &note, sizeof note);
+    }
+
     // The next note, if one has come. `file` is left empty if none came with it, or the process may open no more.
     template <class Note>
     std::optional<Note> receive(Descriptor& file) const {
@@ -50,6 +57,7 @@ public:
 
 private:
     int send_bytes(const Address& to, const void* note, std::size_t length, int file) const;
+    int send_bytes_urgently(const Address& to, const void* note, std::size_t length) const;
     bool receive_bytes(void* note, std::size_t length, Descriptor& file) const;
 
     Descriptor socket_;

@@ -58,10 +58,7 @@ void DoorbellSocket::wake_owner_of(Doorbell& doorbell) {
     if (!open(socket_) || doorbell.armed_.exchange(0) == 0) return;
     const ControlSocket::Address owner{doorbell.socket_name_.load(std::memory_order_relaxed),
                                        doorbell.socket_key_.load(std::memory_order_relaxed)};
-    if (!ControlSocket::is_congestion(socket_->send(owner, Ring{}))) return;
-    // Unread datagrams count against the socket that sent them, and a host may have hundreds of sleepers.
-    std::optional<ControlSocket> spare;
-    if (open(spare)) spare->send(owner, Ring{});
+    socket_->send_urgently(owner, Ring{});
 }
 
 } // namespace shunt

@@ -208,7 +208,7 @@ void Host::check_description() const {
         broken(Rule::description, "a required operation is null");
     }
     if (!b.expose != !b.withdraw || !b.expose != !b.read) broken(Rule::remote_read, "only some of the three are there");
-    const std::uint32_t known_flags = SHUNT_BTL_CANNOT_FAIL | SHUNT_BTL_CHECKS_DATA |
+    const std::uint32_t known_flags = SHUNT_BTL_CANNOT_FAIL | SHUNT_BTL_CHECKS_DATA | SHUNT_BTL_THIS_HOST_ONLY |
                                       (identity_.adds_checksums ? bml::hooks::ChecksumHook::wrapped : 0);
     if ((b.flags & ~known_flags) != 0) broken(Rule::description, "`flags` is 0x%" PRIx32, b.flags);
     if (b.module_count == 0 || !b.modules) broken(Rule::description, "there is no module, so `open` should refuse");

@@ -271,14 +271,9 @@ Endpoint* Sm::accept(const ControlMessage& offer, const Descriptor& file) {
 
 int Sm::send_control(const Address& to, ControlMessage message, int file) const {
     message.from = address_;
-    const int error = control_.send(to.socket, message, file);
-    if (message.kind != Kind::wake_up || !ControlSocket::is_congestion(error)) return error;
-    // Unread datagrams count against the socket that sent them, and this rank may leave MPI before that has room.
-    try {
-        return ControlSocket().send(to.socket, message, file);
-    } catch (const Error&) {
-        return error;
-    }
+    // This rank may leave MPI before the socket has room for a wake-up.
+    return message.kind == Kind::wake_up ? control_.send_urgently(to.socket, message)
+                                         : control_.send(to.socket, message, file);
 }
 
 int Sm::send_notes() {

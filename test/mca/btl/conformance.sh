@@ -12,7 +12,7 @@ check self
 expect '^self:.*in one process' "$scratch/out"
 check --pause 0.1 sm
 expect '^sm:.*between two processes' "$scratch/out"
-check --mca btl_tcp_if_include lo tcp
+check --module lo tcp
 expect '^tcp:lo, between two processes' "$scratch/out"
 expect 'ok +wake-ups' "$scratch/out"
 expect 'ok +health' "$scratch/out"
