@@ -41,6 +41,7 @@ endif
 include test/lab/Makefile.inc
 include test/tools/mpirun/Makefile.inc
 include test/tools/mpicc/Makefile.inc
+include test/tools/shunt_log/Makefile.inc
 include test/tools/share/Makefile.inc
 include test/mpi/Makefile.inc
 include test/bindings/fortran/Makefile.inc

@@ -8,6 +8,7 @@ include tools/shunt_info/Makefile.inc
 include tools/shunt_run/Makefile.inc
 include tools/shunt_btl_check/Makefile.inc
 include tools/shunt_rails/Makefile.inc
+include tools/shunt_log/Makefile.inc
 
 install-exec-hook:
 	cd '$(DESTDIR)$(bindir)' && for link in $(bin_links); do rm -f $${link%:*} && $(LN_S) $${link#*:} $${link%:*}; done
