@@ -47,6 +47,7 @@ mca_btl_sm_libsm_la_SOURCES = \
 	mca/btl/sm/sm.hpp
 
 mca_btl_tcp_mca_btl_tcp_la_SOURCES = \
+	mca/btl/tcp/description.cpp \
 	mca/btl/tcp/endpoint.cpp \
 	mca/btl/tcp/health.cpp \
 	mca/btl/tcp/interfaces.cpp \

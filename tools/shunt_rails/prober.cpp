@@ -22,6 +22,7 @@ const Framework btl_framework("btl", SHUNT_BTL_VERSION, sizeof(shunt_btl_compone
 const Parameter verbosity({"btl_base_verbose", SHUNT_PARAMETER_INTEGER, "0", "How much of the BTLs' logs to show."});
 
 constexpr int most_sends_pending = 32;
+constexpr int most_warnings_kept = 8;
 // Longer than a round trip within a cluster, so that waking up is no part of the latency.
 constexpr Nanos longest_spin = 200 * microsecond;
 
@@ -62,6 +63,7 @@ struct Prober::Transport : shunt_btl_host {
     Prober* prober;
     const char* name;
     shunt_btl* btl = nullptr;
+    mutable int warnings = 0;
 
     Transport(Prober& owner, const char* btl_name) : shunt_btl_host{}, prober(&owner), name(btl_name) {
         const Identity& identity = owner.job_->identity();
@@ -81,12 +83,22 @@ struct Prober::Transport : shunt_btl_host {
 
     static const Transport& from(const shunt_btl_host* host) { return *static_cast<const Transport*>(host); }
 
+    std::string subject_of(std::string_view device) const {
+        return device.empty() || device == name ? name : std::string(name).append(":").append(device);
+    }
+
     void offer_services() {
         using Host = const shunt_btl_host;
         parameter_number = c_callback([](Host*, const char* key) { return shunt::parameter_number(key); });
         parameter_text = c_callback([](Host*, const char* key) { return shunt::parameter_text(key).c_str(); });
         log = c_callback([](Host* host, int level, const char* text) {
-            if (level <= verbosity.integer()) report(format("%s: %s", from(host).name, text));
+            const Transport& self = from(host);
+            if (level <= verbosity.integer()) report(format("%s: %s", self.name, text));
+            if (level == 0 && self.warnings < most_warnings_kept)
+                self.prober->inventory_.set(self.name, format("warning %d", ++self.warnings), text);
+        });
+        describe = c_callback([](Host* host, const char* device, const char* key, const char* value) {
+            from(host).prober->inventory_.set(from(host).subject_of(device ? device : ""), key, value);
         });
         distance =
             c_callback([](Host* host, const char* device) { return from(host).prober->job_->distance_to(device); });
@@ -127,31 +139,69 @@ Prober::~Prober() = default;
 void Prober::open(Job& job) {
     job_ = &job;
     job_hash_ = std::hash<std::string>()(job.identity().job);
-    for (const Framework::Selected& selected : btl_framework.select()) {
-        open_one(*reinterpret_cast<const shunt_btl_component*>(selected.component), selected.named);
+    inventory_ = Inventory::of_this_host();
+    std::vector<std::string> names;
+    std::string obstacle;
+    for (const auto [component, named] : btl_framework.select()) {
+        if (names.emplace_back(component->name) == "self") continue; // it has no device, and joins no two ranks
+        const std::string reason = open_one(*reinterpret_cast<const shunt_btl_component*>(component), named);
+        if (obstacle.empty()) obstacle = reason;
+    }
+    note_those_left_out(names);
+    if (!obstacle.empty()) throw Error(Status::bad_input, obstacle);
+}
+
+void Prober::note_those_left_out(const std::vector<std::string>& selected) {
+    const Selection selection = selection_of("btl");
+    for (const std::string& name : component_names("btl")) {
+        if (name == "self" || std::ranges::count(selected, name) != 0) continue;
+        if ((std::ranges::count(selection.names, name) != 0) == selection.excludes) {
+            inventory_.set(name, SHUNT_BTL_SKIPPED, "left out by the parameter btl");
+            continue;
+        }
+        for (const FoundComponent& found : all_components()) {
+            if (found.framework == "btl" && found.name == name)
+                inventory_.set(name, SHUNT_BTL_SKIPPED, found.path + " cannot be used: " + found.problem);
+        }
     }
 }
 
-void Prober::open_one(const shunt_btl_component& component, bool named) {
+std::string Prober::open_one(const shunt_btl_component& component, bool named) {
     auto transport = std::make_unique<Transport>(*this, component.base.name);
     shunt_btl_refusal refusal{};
-    shunt_btl* btl = transport->btl = component.open(transport.get(), &refusal);
-    if (!btl && (refusal.is_error || named)) {
-        throw Error(Status::bad_input, format("the %s transport: %s", transport->name, refusal.reason));
+    transport->btl = component.open(transport.get(), &refusal);
+    if (!transport->btl) {
+        inventory_.set(transport->name, SHUNT_BTL_SKIPPED, refusal.reason);
+        return refusal.is_error || named ? format("the %s transport: %s", transport->name, refusal.reason) : "";
     }
-    if (!btl || (btl->flags & SHUNT_BTL_CANNOT_FAIL) != 0) return;
-    for (std::uint32_t i = 0; i < btl->module_count; ++i) {
-        const shunt_btl_module& module = *btl->modules[i];
-        if (std::string_view(module.device) == "lo") continue; // it joins no two hosts
-        Device& device = devices_.emplace_back();
-        std::snprintf(device.btl, sizeof device.btl, "%s", transport->name);
-        std::snprintf(device.name, sizeof device.name, "%s", module.device);
-        device.index = i;
-        device.max_payload = module.max_payload;
-        device.speed = module.preference;
-        device.address_length = static_cast<std::uint32_t>(btl->address(btl, i, device.address));
-    }
-    transports_.push_back(std::move(transport));
+    const std::size_t earlier = devices_.size();
+    for (std::uint32_t i = 0; i < transport->btl->module_count; ++i) add_device(*transport, i);
+    if (devices_.size() != earlier) transports_.push_back(std::move(transport));
+    return "";
+}
+
+void Prober::add_device(const Transport& transport, std::uint32_t index) {
+    shunt_btl* btl = transport.btl;
+    const shunt_btl_module& module = *btl->modules[index];
+    const std::string subject = transport.subject_of(module.device);
+    inventory_.set(subject, "largest fragment", std::to_string(module.max_payload));
+    inventory_.set(subject, "eager limit", std::to_string(module.eager_limit));
+    inventory_.set(subject, "exclusivity", std::to_string(module.exclusivity));
+
+    // What cannot fail is no rail, and the loopback interface joins no two hosts.
+    const bool stays_on_host = (btl->flags & SHUNT_BTL_CANNOT_FAIL) != 0 || std::string_view(module.device) == "lo";
+    if (stays_on_host && !is_on_one_host()) return;
+    Device& device = devices_.emplace_back();
+    std::snprintf(device.btl, sizeof device.btl, "%s", transport.name);
+    std::snprintf(device.name, sizeof device.name, "%s", module.device);
+    device.index = index;
+    device.max_payload = module.max_payload;
+    device.speed = module.preference;
+    device.address_length = static_cast<std::uint32_t>(btl->address(btl, index, device.address));
+}
+
+shunt_btl_peer Prober::peer_at(int rank, const Device& theirs) const {
+    return {rank, is_on_one_host(), theirs.address, theirs.address_length};
 }
 
 Prober::Transport& Prober::transport_of(const Device& device) {
@@ -162,7 +212,7 @@ Prober::Transport& Prober::transport_of(const Device& device) {
 
 std::uint32_t Prober::reach(const Device& ours, int rank, const Device& theirs) {
     if (std::strcmp(ours.btl, theirs.btl) != 0 || theirs.address_length == 0) return 0;
-    const shunt_btl_peer peer{rank, 0, theirs.address, theirs.address_length};
+    const shunt_btl_peer peer = peer_at(rank, theirs);
     shunt_btl* btl = transport_of(ours).btl;
     return btl->reach(btl, ours.index, &peer);
 }
@@ -172,7 +222,7 @@ std::unique_ptr<Connection> Prober::connect(const Device& ours, int rank, const 
     auto connection = std::make_unique<Connection>(*this, btl);
     connection->peer = rank;
     connection->test = test;
-    const shunt_btl_peer peer{rank, 0, theirs.address, theirs.address_length};
+    const shunt_btl_peer peer = peer_at(rank, theirs);
     connection->endpoint = btl.connect(&btl, ours.index, &peer, lane_of(*connection));
     if (!connection->endpoint) connection->problem = "cannot connect: " + error_text(errno);
     return connection;

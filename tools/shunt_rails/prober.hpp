@@ -13,6 +13,7 @@
 #include "framework/util/clock.hpp"
 #include "mca/btl/btl.h"
 #include "runtime/job/job.hpp"
+#include "tools/shunt_rails/inventory.hpp"
 
 namespace shunt::rails {
 
@@ -58,9 +59,11 @@ public:
     Prober();
     ~Prober();
 
-    // Opens the selected BTLs, except those that cannot fail: such a one is no rail. Throws Error.
+    // Opens the selected BTLs. Throws Error, after which the inventory is still good.
     void open(Job& job);
 
+    const Inventory& inventory() const { return inventory_; }
+    // Those that can reach another of the job's hosts, or if it has only one, another rank.
     const std::vector<Device>& devices() const { return devices_; }
     std::uint32_t reach(const Device& ours, int rank, const Device& theirs);
 
@@ -76,7 +79,12 @@ private:
     struct Transport;
     struct Header;
 
-    void open_one(const shunt_btl_component& component, bool named);
+    void note_those_left_out(const std::vector<std::string>& selected);
+    // The reason, if the test should not go on without it.
+    std::string open_one(const shunt_btl_component& component, bool named);
+    void add_device(const Transport& transport, std::uint32_t index);
+    bool is_on_one_host() const { return job_->identity().local_size == job_->identity().size; }
+    shunt_btl_peer peer_at(int rank, const Device& theirs) const;
     Transport& transport_of(const Device& device);
     void progress();
     void sleep_briefly();
@@ -86,6 +94,7 @@ private:
 
     Job* job_ = nullptr;
     std::uint64_t job_hash_ = 0;
+    Inventory inventory_;
     std::vector<std::unique_ptr<Transport>> transports_;
     std::list<Connection> accepted_;
     std::map<std::pair<int, std::uint32_t>, std::uint64_t> damaged_; // by the rank that connected, and its test

@@ -171,6 +171,14 @@ Btl::Btl(const shunt_btl_host& host, gni_nic_device_t type, const Credentials& c
              .max_payload = device.settings().max_payload,
              .eager_limit = small_parameter(host, "btl_gni_eager_limit")} {
     modules = &module_list;
+    // uGNI grants a size or fails. The cookie is the job's secret, and stays out of reports.
+    const Settings& granted = device.settings();
+    btl::describe(host, device_name, "NIC address", format("%#x", device.name().address));
+    for (const auto& [name, value] : {std::pair("mailbox credits", granted.credits),
+                                      {"longest FMA read", granted.fma_limit},
+                                      {"local queue size", granted.local_queue_size},
+                                      {"remote queue size", granted.remote_queue_size}})
+        btl::describe(host, device_name, name, std::to_string(value));
 }
 
 shunt_btl* open(const shunt_btl_host* host, shunt_btl_refusal* refusal) {

@@ -5,11 +5,13 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "framework/util/text.hpp"
 
@@ -68,6 +70,16 @@ bool is_under_memcheck() {
     return preloaded != nullptr && std::strstr(preloaded, "/vgpreload_memcheck") != nullptr;
 }
 
+// Each connection finds out for itself. This is what the host's settings foretell.
+std::string single_copy_outlook() {
+    char from = 0, to = 0;
+    const iovec here{&to, 1}, there{&from, 1};
+    if (process_vm_readv(getpid(), &here, 1, &there, 1, 0) != 1) return "no, process_vm_readv: " + error_text(errno);
+    int scope = 0;
+    std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> scope;
+    return scope < 2 ? "yes" : format("not without privilege, as kernel.yama.ptrace_scope is %d", scope);
+}
+
 } // namespace
 
 Sm::Sm(const shunt_btl_host& owner)
@@ -99,6 +111,9 @@ Sm::Sm(const shunt_btl_host& owner)
     modules = &module_pointer_;
     module_count = 1;
     wait_fd = death_watch_ ? death_watch_->descriptor() : control_.descriptor();
+    if (!wants_descriptions(host)) return;
+    describe(host, module_.device, "ring bytes", std::to_string(ring_size_));
+    describe(host, module_.device, "single copy", single_copy ? single_copy_outlook() : "no, by btl_sm_single_copy");
 }
 
 std::size_t Sm::write_address(std::uint32_t, void* out) const {

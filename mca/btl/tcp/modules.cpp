@@ -108,6 +108,7 @@ void Tcp::add_module(const Interface& interface) {
                                                  : "";
         const std::string message = format("cannot listen on %s (%s): %s%s", interface.name.c_str(), ip.text().c_str(),
                                            error_text(error).c_str(), remedy);
+        describe(host, interface.name, "problem", message);
         if (error == EADDRINUSE) throw Error(Status::bad_input, message);
         host.log(&host, 0, message.c_str());
     }
@@ -121,6 +122,7 @@ void Tcp::find_modules() {
     warn_of_unknown_names(interfaces);
     note_own_addresses(interfaces);
     for (const Interface& interface : choose_interfaces(interfaces)) add_module(interface);
+    if (wants_descriptions(host)) describe_interfaces(interfaces);
     if (modules_.empty()) {
         throw Error(Status::failed,
                     "btl_tcp_if_include and btl_tcp_if_exclude leave no interface that has an IP address");

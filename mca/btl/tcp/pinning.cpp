@@ -44,6 +44,8 @@ void Tcp::pin(Module& module, const Interface& interface, const std::vector<Inte
     if (ip.is_set && (ip != listener.ip || is_new_device)) {
         if (const int error = listen(listener, ip); error != 0)
             warn_of_shared_wire(module, ("cannot listen there: " + error_text(error)).c_str());
+        else
+            describe(host, module.name, "kept apart in its subnet by", ip.family == v4 ? "binding" : "IPv6 link-local");
     }
     // A link that has only just come up has no link-local address yet. And arp_filter goes with routes by source
     // address, which keep the interfaces apart without our help.

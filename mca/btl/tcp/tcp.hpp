@@ -205,6 +205,10 @@ private:
     void follow_addresses(Module& module, const Interface& interface);
     Way find_way(const Module& module, const shunt_btl_peer& peer) const;
 
+    // description.cpp
+    void describe_interfaces(const std::vector<Interface>& interfaces) const;
+    std::string why_skipped(const Interface& interface) const;
+
     // pinning.cpp
     void pin(Module& module, const Interface& interface, const std::vector<Interface>& interfaces);
     void warn_of_shared_wire(const Module& module, const char* why);
