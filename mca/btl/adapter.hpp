@@ -110,7 +110,7 @@ protected:
             table.send_stable = entry_point<Btl>(
                 [](shunt_btl_endpoint* handle, auto... fragment) { return end(handle).send_stable(fragment...); });
         }
-        if constexpr (requires { &Endpoint::send_more; }) {
+        if constexpr (requires(Endpoint & endpoint) { endpoint.send_more("", 0, "", 0, nullptr); }) {
             table.send_more = entry_point<Btl>(
                 [](shunt_btl_endpoint* handle, auto... fragment) { return end(handle).send_more(fragment...); });
         }
