@@ -143,6 +143,7 @@ void finalize_world() {
 
 void note_session_opened() {
     start_layers();
+    process.job->publish_without_fence();
     tell_launcher_if_dispensable();
     if (std::exchange(stops_at_exit, getpid()) == 0) on_exit(stop_at_exit, nullptr);
     ++open_sessions;

@@ -7,8 +7,15 @@ libcore_la_SOURCES += \
 	runtime/job/job.hpp \
 	runtime/job/launch_parameters.cpp runtime/job/launch_parameters.hpp \
 	runtime/job/launched_job.cpp runtime/job/launched_job.hpp \
+	runtime/job/launcher_detection.cpp runtime/job/launcher_detection.hpp \
 	runtime/job/launcher_services.hpp \
 	runtime/job/lifeline.cpp runtime/job/lifeline.hpp \
+	runtime/job/pmi/client.cpp runtime/job/pmi/client.hpp \
+	runtime/job/pmi/client_thread.cpp runtime/job/pmi/client_thread.hpp \
+	runtime/job/pmi/meeting.cpp runtime/job/pmi/meeting.hpp \
+	runtime/job/pmi/pmi_job.cpp runtime/job/pmi/pmi_job.hpp \
+	runtime/job/pmi/pmi_services.cpp runtime/job/pmi/pmi_services.hpp \
+	runtime/job/pmi/process_mapping.cpp runtime/job/pmi/process_mapping.hpp \
 	runtime/job/pmix.hpp \
 	runtime/job/pmix_job.cpp runtime/job/pmix_job.hpp \
 	runtime/job/pmix_services.cpp runtime/job/pmix_services.hpp \

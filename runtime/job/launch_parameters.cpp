@@ -28,8 +28,14 @@ const Parameter kill_delay({"mpirun_kill_delay", SHUNT_PARAMETER_SECONDS, "2",
 
 const Parameter chosen_launcher(
     {"mpirun_launcher", SHUNT_PARAMETER_TEXT, "",
-     "The program to which mpirun hands the job: prterun, orterun or srun, by name or path, or none to stay on this "
-     "host. If empty, srun in a Slurm allocation, and for other hosts the first of prterun and orterun on PATH."});
+     "The program to which mpirun hands the job: prterun, orterun, mpiexec.hydra (or hydra) or srun, by name or path, "
+     "or none to stay on this "
+     "host. If empty, srun in a Slurm allocation, and for other hosts the first of the other three on PATH."});
+
+const Parameter trust_pmi_mapping(
+    {"mpi_pmi_trust_mapping", SHUNT_PARAMETER_BOOLEAN, "true",
+     "Whether ranks believe Hydra or srun --mpi=pmi2 about which of them share a host. If false, they compare host "
+     "names as they start. Hydra takes a host that its list names twice for two."});
 
 const Parameter redirect(
     {"mpirun_redirect", SHUNT_PARAMETER_BOOLEAN, "true",

@@ -12,6 +12,7 @@ extern const Parameter variable_list;
 extern const Parameter variable_delimiter;
 extern const Parameter kill_delay;
 extern const Parameter chosen_launcher;
+extern const Parameter trust_pmi_mapping;
 extern const Parameter redirect;
 extern const Parameter fault_tolerance;
 

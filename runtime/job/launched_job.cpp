@@ -15,45 +15,18 @@
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/crash.hpp"
+#include "runtime/job/launcher_detection.hpp"
+#include "runtime/job/pmi/pmi_job.hpp"
 #include "runtime/job/pmix_job.hpp"
 #include "runtime/job/singleton.hpp"
 
 namespace shunt {
 namespace {
 
-constexpr char claim_variable[] = "SHUNT_RANK_TAKEN";
-
-// Running each process as a job of its own would give wrong results in silence.
-void refuse_other_launchers() {
-    const auto count = [](const char* name) { return parse_count(environment_variable(name)).value_or(0); };
-    const auto refuse = [](const char* launcher, const char* remedy) {
-        throw Error(Status::bad_input,
-                    format("this process was started by %s, which offers it no PMIx server. %s", launcher, remedy));
-    };
-    constexpr char use_another[] = "Use Shunt's mpirun, or prterun, orterun or srun --mpi=pmix.";
-    const bool by_hydra = count("MPI_LOCALNRANKS") > 0 || !environment_variable("PMI_PORT").empty();
-    // A PMIx launcher may set the other variables too. But with Hydra's, the PMIx server is an enclosing job's.
-    const bool has_pmix = !environment_variable("PMIX_NAMESPACE").empty();
-    if (has_pmix && !by_hydra) return;
-    if (!by_hydra && count("SLURM_STEP_NUM_TASKS") > 1 && !environment_variable("SLURM_PROCID").empty()) {
-        refuse("srun", "Use srun --mpi=pmix, or Shunt's mpirun.");
-    }
-    if (count("PMI_SIZE") > 1 || !environment_variable("PMI_PORT").empty())
-        refuse("a PMI launcher such as Hydra", use_another);
-    if (has_pmix) return;
-    if (count("OMPI_COMM_WORLD_SIZE") > 1) refuse("an old Open MPI launcher", use_another);
-    if (count("ALPS_APP_PE") > 0) refuse("aprun", use_another);
-}
-
-// A program that a rank starts with system() inherits the rank's variables, but is not the rank.
-std::unique_ptr<LaunchedJob> join_as_launched() {
-    refuse_other_launchers();
-    if (environment_variable("PMIX_NAMESPACE").empty()) return make_singleton_job();
-    const std::string rank = environment_variable("PMIX_NAMESPACE") + ' ' + environment_variable("PMIX_RANK") + ' ';
-    const std::string claim = rank + std::to_string(getpid());
-    const std::string earlier = environment_variable(claim_variable);
-    if (earlier.starts_with(rank) && earlier != claim) return make_singleton_job();
-    if (earlier != claim) setenv(claim_variable, claim.c_str(), 1);
+std::unique_ptr<LaunchedJob> join_through(LauncherInterface launcher) {
+    if (launcher == LauncherInterface::none) return make_singleton_job();
+    if (launcher == LauncherInterface::pmi) return pmi::join_job();
+    claim_rank();
     return join_pmix_job();
 }
 
@@ -69,7 +42,7 @@ void allow_descriptors_for(int ranks) {
 // Under a launcher the output is a pipe, so stdio would hold lines back, and lose them if another rank failed.
 void buffer_output_by_line() {
     const bool unbuffered = __fbufsize(stdout) == 1;
-    if (std::getenv("PMIX_NAMESPACE") == nullptr || unbuffered || __flbf(stdout) != 0) return;
+    if (unbuffered || __flbf(stdout) != 0) return;
     std::fflush(stdout);
     setvbuf(stdout, nullptr, _IOLBF, 0);
 }
@@ -91,7 +64,8 @@ void validate_settings(const Identity& identity) {
 } // namespace
 
 std::unique_ptr<LaunchedJob> LaunchedJob::join() {
-    std::unique_ptr<LaunchedJob> job = join_as_launched();
+    const LauncherInterface launcher = detect_launcher();
+    std::unique_ptr<LaunchedJob> job = join_through(launcher);
     const Identity& identity = job->identity();
     const std::string who = format("rank %d on %s", identity.rank, identity.host.c_str());
     set_reporter_name(who);
@@ -100,15 +74,17 @@ std::unique_ptr<LaunchedJob> LaunchedJob::join() {
     validate_settings(identity);
     report_crashes(who);
     allow_descriptors_for(identity.size);
-    buffer_output_by_line();
+    if (launcher != LauncherInterface::none) buffer_output_by_line();
     return job;
 }
 
-// Open MPI's launchers make each rank a group leader, which tells it from a program that the rank runs.
+// The launchers make each rank a group leader, which tells it from a program that the rank runs.
 void LaunchedJob::leave_without_joining() noexcept {
-    if (!environment_variable(claim_variable).empty() || getpgrp() != getpid()) return;
+    if (getpgrp() != getpid() || is_rank_claimed()) return;
     try {
-        declare_absence_to_pmix();
+        const LauncherInterface launcher = offered_interface();
+        if (launcher == LauncherInterface::pmix) declare_absence_to_pmix();
+        if (launcher == LauncherInterface::pmi) pmi::leave_without_joining();
     } catch (const std::exception& error) {
         report(error.what());
     }

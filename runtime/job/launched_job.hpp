@@ -61,6 +61,10 @@ public:
     // `search` is told of each request, and must see to it that the addresses get into the book.
     void on_address_request(std::function<void(int peer)> search) { search_ = std::move(search); }
 
+    // For a process that may never enter a fence of the whole job, after publish(). Has its peers find its addresses
+    // nevertheless. It may wait for the launcher, and may be repeated. Throws Error.
+    virtual void publish_without_fence() {}
+
     // Asks the launcher what a peer published, and puts that in the book. Calls `done` from any thread, or never if the
     // launcher is cut off. After a failure it is worth asking again, since the peer may not have started yet.
     virtual void start_lookup(int peer, std::function<void(bool found)> done) = 0;

@@ -1,4 +1,4 @@
-// When mpirun hands a job to one of Open MPI's launchers, the first rank on mpirun's own host holds a socket to it.
+// When mpirun hands a job to a launcher other than srun, the first rank on mpirun's own host holds a socket to it.
 // If that closes without a goodbye, the job has failed, whether or not the launcher ever gets to say so.
 #pragma once
 

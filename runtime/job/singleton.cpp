@@ -129,4 +129,8 @@ std::unique_ptr<LaunchedJob> make_singleton_job() {
     return std::make_unique<Singleton>();
 }
 
+std::unique_ptr<LauncherServices> make_services_on_demand(const std::string& job) {
+    return std::make_unique<ServicesOnDemand>(job);
+}
+
 } // namespace shunt

@@ -13,8 +13,11 @@ namespace shunt {
 namespace {
 
 bool belongs_to_a_rank(pid_t process) {
-    const std::string environment = read_kernel_file(format("/proc/%d/environ", process)).value_or("");
-    return ('\0' + environment).find('\0' + std::string("PMIX_RANK=")) != std::string::npos;
+    const std::string environment = '\0' + read_kernel_file(format("/proc/%d/environ", process)).value_or("");
+    const auto has = [&](const char* entry) {
+        return environment.find('\0' + std::string(entry)) != std::string::npos;
+    };
+    return has("PMIX_RANK=") || has("PMI_RANK=") || has("PMI_ID=");
 }
 
 // A bound rank sees only its own share. The launcher's daemon, its first ancestor that is no part of a rank (as a

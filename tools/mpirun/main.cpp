@@ -48,9 +48,9 @@ void fill_closed_streams() {
     }
 }
 
-// A rank that found these would take itself for one of Hydra's, and refuse to run, or for a spawned process.
+// A rank that found these would take itself for one of Hydra's, or for a spawned process.
 void forget_enclosing_launchers() {
-    for (const char* name : {"MPI_LOCALNRANKS", "PMI_SIZE", "PMI_PORT", parent_port_variable}) unsetenv(name);
+    for (const char* name : {"MPI_LOCALNRANKS", "PMI_SIZE", "PMI_FD", "PMI_PORT", parent_port_variable}) unsetenv(name);
 }
 
 // As one of the part's own variables, it reaches the ranks on every host, and no launcher.

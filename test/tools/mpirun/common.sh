@@ -5,6 +5,7 @@
 cd "$scratch"
 export HOME=$scratch # away from the user's parameter file
 unset "${!SLURM_@}" "${!PBS_@}" "${!LSB_@}" PE_HOSTFILE "${!OMPI_MCA_@}" OMP_NUM_THREADS A B
+export SLURM_CONF=/dev/null # or srun would ask the DNS for a controller
 mpicc -g -o probe "$SHUNT_SOURCE/test/tools/mpirun/probe.c"
 
 # expect_status STATUS COMMAND...: its standard output goes to ./out and its standard error to ./err.

@@ -102,7 +102,7 @@ static int some_sessions(int delay) {
 }
 
 int main(int argc, char** argv) {
-    const char* told = getenv("PMIX_RANK");
+    const char* told = getenv(getenv("PMIX_RANK") ? "PMIX_RANK" : "PMI_RANK");
     require(argc > 1 && told != NULL, "usage: mpirun lifecycle MODE [NUMBER]");
     const char* mode = argv[1];
     const int number = argc > 2 ? atoi(argv[2]) : 0;

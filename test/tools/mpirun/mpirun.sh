@@ -104,10 +104,10 @@ expect "rank 1 on $host was killed by SIGSEGV" err
 read -r _ file offset _ < <(grep '^    #0 ' err)
 [[ $(addr2line -fe "$file" "$offset") == write_to*probe.c:* ]] || fail "the backtrace is wrong: $(cat err)"
 
-echo "a launcher without PMIx is an error"
+echo "a launcher without PMIx or PMI is an error"
 refuses() { ! timeout 60 env "${@:2}" ./probe >out 2>err && expect "$1" err && refute rank out; }
-refuses 'Hydra' PMI_RANK=0 PMI_SIZE=2 PMI_FD=9 || fail "ran under Hydra"
-refuses 'Hydra' mpirun -n 1 env MPI_LOCALNRANKS=2 PMI_SIZE=2 || fail "ran under a Hydra that a rank started"
+refuses 'Hydra' PMI_RANK=0 PMI_SIZE=2 PMI_FD=99 || fail "ran under Hydra"
+refuses 'Hydra' mpirun -n 1 sh -c 'PMI_FD=99 PMI_RANK=0 PMI_SIZE=2 "$0"; exit' || fail "ran under a Hydra that a rank started"
 quietly env MPI_LOCALNRANKS=2 PMI_SIZE=2 PMI_PORT=localhost:1 mpirun -n 2 ./probe # which Hydra started
 expect_count 2 '^rank . of 2' out
 refuses 'srun --mpi=pmix' SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 || fail "ran under plain srun"

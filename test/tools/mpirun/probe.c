@@ -93,7 +93,7 @@ static void misbehave(const char* mode, int code) {
 
 /* Rank 0 dawdles before a call, and leaves a file as it goes in. No rank may come out and find none. */
 static void arrive_late(const char* file) {
-    if (strcmp(getenv("PMIX_RANK"), "0") != 0) return;
+    if (strcmp(getenv(getenv("PMIX_RANK") ? "PMIX_RANK" : "PMI_RANK"), "0") != 0) return;
     usleep(300000);
     fclose(fopen(file, "w"));
 }

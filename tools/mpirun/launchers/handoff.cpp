@@ -1,11 +1,14 @@
 #include "tools/mpirun/launchers/handoff.hpp"
 
+#include <fcntl.h>
+
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
 #include "runtime/job/lifeline.hpp"
 #include "tools/mpirun/launchers/forwarding.hpp"
+#include "tools/mpirun/launchers/hydra_command.hpp"
 #include "tools/mpirun/launchers/open_mpi_command.hpp"
 #include "tools/mpirun/launchers/srun_command.hpp"
 #include "tools/mpirun/processes/supervisor.hpp"
@@ -19,7 +22,10 @@ std::string base_name(const std::string& path) {
 
 // The name or path of the launcher to use, or "" for none.
 std::string choose_launcher(const Options& options) {
-    if (std::string chosen = chosen_launcher.text(); !chosen.empty()) return chosen == "none" ? "" : chosen;
+    if (std::string chosen = chosen_launcher.text(); !chosen.empty()) {
+        if (chosen == "hydra") return hydra_program;
+        return chosen == "none" ? "" : chosen;
+    }
     bool named = false;
     bool remote = false;
     for (const Application& application : options.applications) {
@@ -31,26 +37,34 @@ std::string choose_launcher(const Options& options) {
     if (named && !remote) return "";
     // Inside a rank or a task of srun, the allocation is already in use.
     const bool in_step = !environment_variable("PMIX_RANK").empty() ||
+                         !environment_variable("MPI_LOCALRANKID").empty() ||
                          parse_count(environment_variable("SLURM_STEP_NUM_TASKS")).value_or(0) > 1;
     if (!environment_variable("SLURM_JOB_ID").empty() && (remote || !in_step)) return "srun";
     if (!remote) return "";
-    for (const char* name : {"prterun", "orterun"}) {
+    for (const char* name : {"prterun", "orterun", hydra_program}) {
         if (find_on_path(name, environment_variable("PATH"))) return name;
     }
     throw Error(Status::bad_input,
-                "starting ranks on other hosts needs prterun or orterun, and neither is on PATH. Install one on every "
-                "host (on Debian or Ubuntu: apt-get install openmpi-bin), or run inside a Slurm allocation");
+                "starting ranks on other hosts needs prterun, orterun or mpiexec.hydra, and none is on PATH. Install "
+                "one on every "
+                "host (on Debian or Ubuntu: apt-get install openmpi-bin, or mpich), or run inside a Slurm allocation");
 }
 
-// Open MPI's launchers do not end a failed job until every host has answered, which a silent host never does.
+// The launchers other than srun do not end a failed job until every host has answered, which a silent host never does.
 constexpr Nanos time_to_end_failed_job = 10 * second;
 
 class HandedJob final : public Supervisor {
 public:
     HandedJob(const Options& options, Child child, Descriptor lifeline)
-        : Supervisor(Children::launcher, options, std::move(lifeline)), launcher_(base_name(child.program)) {
+        : Supervisor(Children::launcher, options, std::move(lifeline)),
+          launcher_(base_name(child.program)),
+          is_hydra_(is_hydra(child.program)) {
         // The ranks on the launcher's own host inherit its environment.
         child.environment[LifelineMonitor::variable] = launcher_ == "srun" ? "" : monitor_.value();
+        // Hydra has no option for it.
+        const Descriptor no_input(is_hydra_ && !options.first_rank_reads_input ? open("/dev/null", O_RDONLY | O_CLOEXEC)
+                                                                               : -1);
+        if (no_input) child.streams[STDIN_FILENO] = no_input.get();
         adopt(start_child(child));
     }
 
@@ -58,11 +72,15 @@ private:
     int news_descriptor() const override { return monitor_.descriptor(); }
 
     void handle_exits(const std::vector<Exit>& exits) override {
+        const bool has_just_failed = monitor_.has_broken() && !fault_tolerance.boolean();
+        has_failed_ = has_failed_ || has_just_failed;
         for (const Exit& exit : exits) {
+            if (is_hydra_ && has_failed_ && exit.wait_status == 0 && !ending())
+                fail(1, "a rank ended without calling MPI_Finalize, so Hydra has ended the job");
             fail(shell_status(exit.wait_status), "");
             end_job(SIGTERM);
         }
-        if (!monitor_.has_broken() || fault_tolerance.boolean()) return;
+        if (!has_just_failed) return;
         limit_time(time_to_end_failed_job, 1,
                    "the job has failed, but " + launcher_ +
                        " has not ended, perhaps because a host does not answer it. "
@@ -72,6 +90,8 @@ private:
     void say(const std::string& message) override { report(message); }
 
     std::string launcher_;
+    bool is_hydra_;
+    bool has_failed_ = false;
     LifelineMonitor monitor_;
 };
 
@@ -80,11 +100,13 @@ private:
 std::optional<Child> plan_handoff(const Options& options) {
     const std::string chosen = choose_launcher(options);
     if (chosen.empty()) return std::nullopt;
-    const std::string kind = base_name(chosen);
-    if (kind != "srun" && kind != "prterun" && !kind.starts_with("orterun")) {
-        chosen_launcher.reject("prterun, orterun or srun, a path that ends in one of these, or none");
-    }
-    // Slurm's PMIx plugin ends the step when a rank dies, and orterun either does that or ignores MPI_Abort too.
+    const auto program = base_name(chosen) == chosen ? find_on_path(chosen, environment_variable("PATH")) : chosen;
+    const bool by_hydra = program ? is_hydra(*program) : chosen == hydra_program;
+    const std::string kind = by_hydra ? "Hydra" : base_name(chosen);
+    if (!by_hydra && kind != "srun" && kind != "prterun" && !kind.starts_with("orterun"))
+        chosen_launcher.reject("prterun, orterun, mpiexec.hydra or srun, a path to one of these, hydra, or none");
+    // Slurm's PMIx plugin ends the step when a rank dies, and orterun either does that or ignores MPI_Abort too. PMI
+    // does not tell of a death.
     if (fault_tolerance.boolean() && kind != "prterun") {
         throw Error(
             Status::bad_input,
@@ -92,7 +114,6 @@ std::optional<Child> plan_handoff(const Options& options) {
                    "prterun, which comes with Open MPI 5, or --mca mpirun_launcher none to run on this host alone",
                    kind.c_str()));
     }
-    const auto program = kind == chosen ? find_on_path(chosen, environment_variable("PATH")) : chosen;
     if (!program) {
         throw Error(Status::bad_input, format("this job is for %s, which is not on PATH. Install it, or give --mca "
                                               "mpirun_launcher none to run on this host alone",
@@ -102,7 +123,9 @@ std::optional<Child> plan_handoff(const Options& options) {
     Child child{*program, {chosen}, environment_for_launcher()};
     child.when_orphaned = SIGTERM;
     child.leads_group = false;
-    if (kind == "srun")
+    if (by_hydra)
+        plan_hydra(child, options);
+    else if (kind == "srun")
         plan_srun(child, options);
     else
         plan_open_mpi(child, options, kind == "prterun");

@@ -1,5 +1,9 @@
 #include "tools/mpirun/launchers/srun_command.hpp"
 
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
@@ -9,18 +13,29 @@
 namespace shunt::launch {
 namespace {
 
-// The host of each rank, filling slots in order, or one rank to each in turn.
-Words hosts_of_ranks(const std::vector<Host>& hosts, int ranks, const Placement& placement) {
-    const bool per_host = placement.ranks_per_object > 0 && placement.map_by == HWLOC_OBJ_MACHINE;
-    Words round;
-    for (const Host& host : hosts) {
-        const int share = placement.across_hosts ? 1 : host.slots;
-        round.insert(round.end(), per_host ? placement.ranks_per_object : share, host.name);
-    }
-    if (ranks == 0) ranks = per_host ? static_cast<int>(round.size()) : total_slots(hosts);
-    Words names;
-    for (int rank = 0; rank < ranks; ++rank) names.push_back(round[rank % round.size()]);
-    return names;
+// What srun --mpi=list prints, which before Slurm 22.05 is on standard error.
+std::string list_of_plugins(const std::string& srun) {
+    const std::string command = shell_line({srun, "--mpi=list"}) + " 2>&1 </dev/null";
+    const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(command.c_str(), "re"), pclose); // NOLINT(cert-env33-c)
+    std::string text;
+    for (int letter = 0; pipe && (letter = std::fgetc(pipe.get())) != EOF;) text += static_cast<char>(letter);
+    return text;
+}
+
+std::string choose_plugin(const std::string& srun) {
+    const auto is_pmix = [](const std::string& name) { return name == "pmix" || name.starts_with("pmix_v"); };
+    if (std::string chosen = environment_variable("SLURM_MPI_TYPE"); is_pmix(chosen) || chosen == "pmi2") return chosen;
+    std::string list = list_of_plugins(srun);
+    if (list.find("types are") == std::string::npos) return "pmix"; // srun itself will say what is wrong with it
+    std::ranges::replace_if(
+        list, [](char letter) { return letter == '\n' || letter == '\t' || letter == ' '; }, ',');
+    const Words names = split_list(list);
+    if (std::ranges::count(names, "pmix") != 0) return "pmix";
+    if (const auto version = std::ranges::find_if(names, is_pmix); version != names.end()) return *version;
+    if (std::ranges::count(names, "pmi2") != 0) return "pmi2";
+    throw Error(Status::bad_input,
+                "this job is for srun, but srun --mpi=list shows neither pmix nor pmi2. Have one of "
+                "them installed, or give --mca mpirun_launcher hydra, prterun or orterun");
 }
 
 const char* srun_level(hwloc_obj_type_t level) {
@@ -109,10 +124,25 @@ long long allocated_processors() {
 
 } // namespace
 
+Words hosts_of_ranks(const std::vector<Host>& hosts, int ranks, const Placement& placement) {
+    const bool per_host = placement.ranks_per_object > 0 && placement.map_by == HWLOC_OBJ_MACHINE;
+    Words round;
+    for (const Host& host : hosts) {
+        const int share = placement.across_hosts ? 1 : host.slots;
+        round.insert(round.end(), per_host ? placement.ranks_per_object : share, host.name);
+    }
+    if (ranks == 0) ranks = per_host ? static_cast<int>(round.size()) : total_slots(hosts);
+    Words names;
+    for (int rank = 0; rank < ranks; ++rank) names.push_back(round[rank % round.size()]);
+    return names;
+}
+
 void plan_srun(Child& child, const Options& options) {
     const Placement placement = Placement::requested();
     Words& words = child.arguments;
-    append(words, {"--mpi=pmix", "--kill-on-bad-exit", "--export=ALL"});
+    const std::string plugin = choose_plugin(child.program);
+    append(words, {"--mpi=" + plugin, "--kill-on-bad-exit", "--export=ALL"});
+    if (plugin == "pmi2") child.environment["SLURM_KILL_BAD_EXIT"] = "1"; // so MPI_Abort need only exit
     const int ranks = add_srun_hosts(words, options, placement);
     if (ranks > 0) words.push_back(format("--ntasks=%d", ranks));
     if (ranks > allocated_processors() || !options.applications.front().hosts.empty())

@@ -1,0 +1,274 @@
+#include "runtime/job/pmi/pmi_job.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+
+#include "framework/util/diagnostics.hpp"
+#include "framework/util/process.hpp"
+#include "framework/util/status.hpp"
+#include "framework/util/text.hpp"
+#include "runtime/job/launch_parameters.hpp"
+#include "runtime/job/launcher_detection.hpp"
+#include "runtime/job/lifeline.hpp"
+#include "runtime/job/pmi/meeting.hpp"
+#include "runtime/job/pmi/pmi_services.hpp"
+#include "runtime/topology/locality.hpp"
+
+namespace shunt::pmi {
+namespace {
+
+// For answers that come from this host, unless an earlier question is waiting for another.
+constexpr Nanos time_for_host_name = 3 * second;
+constexpr Nanos time_to_finalize = 10 * second;
+constexpr Nanos time_to_take_output = 2 * second;
+
+// Once this rank is leaving, or is itself ending the job, a closed socket is no news.
+std::atomic<bool> leaving = false;
+
+// Hydra drops what is still in the pipes when it hears of an abort, and that includes the reason.
+void await_collection_of_output() {
+    const Nanos deadline = monotonic_now() + time_to_take_output;
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+        struct stat file {};
+        if (fstat(stream, &file) != 0 || !S_ISFIFO(file.st_mode)) continue;
+        for (int unread = 0; ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && monotonic_now() < deadline;)
+            usleep(1000);
+    }
+}
+
+[[noreturn]] void abort_job(const Client& client, int status) {
+    leaving = true;
+    flush_standard_streams();
+    if (client.server() == Server::slurm) {
+        // Slurm ignores the status of an abort, and kills every task. So this one must exit before that.
+        if (status == 0 || parse_count(environment_variable("SLURM_KILL_BAD_EXIT")).value_or(0) == 0)
+            client.send_abort(status);
+        _exit(status);
+    }
+    // Hydra would take an exit for a second failure, and change the status.
+    await_collection_of_output();
+    client.send_abort(status);
+    exit_soon(status);
+    for (int rounds = 0; rounds < 20; ++rounds) sleep(1);
+    _exit(status);
+}
+
+// Slurm lets a job go on when a rank exits without MPI_Finalize, and Hydra ends it, but may call that a success.
+class ExitWatch {
+public:
+    explicit ExitWatch(const Client& client) {
+        client_ = &client;
+        owner_ = getpid();
+    }
+    ~ExitWatch() { owner_ = 0; }
+    ExitWatch(const ExitWatch&) = delete;
+    ExitWatch& operator=(const ExitWatch&) = delete;
+
+private:
+    // The program may finalize in an exit handler, and other libraries flush their files in destructors. A handler that
+    // is registered this late runs after them all.
+    [[gnu::destructor]] static void check_last_of_all() {
+        if (owner_ == getpid()) on_exit(check, nullptr);
+    }
+
+    static void check(int code, void* /*unused*/) {
+        if (owner_ != getpid()) return;
+        fcloseall();
+        report(format("exited with status %d without calling MPI_Finalize. Ending the job", code));
+        abort_job(*client_, std::max(exit_status_for(code), 1));
+    }
+
+    static inline const Client* client_ = nullptr;
+    static inline std::atomic<pid_t> owner_ = 0; // never a child of fork()
+};
+
+Identity identity_from(Client& client, const ProcessMapping& mapping) {
+    Identity identity{.job = client.job(), .host = this_host_name(), .rank = client.rank(), .size = client.size()};
+    const int host = mapping.locate(identity.rank).host;
+    identity.local_rank = mapping.count_on_host(host, identity.rank);
+    identity.local_size = mapping.count_on_host(host, identity.size);
+    // srun does not know of the parts of a job that mpirun handed to it.
+    identity.application =
+        client.application_number().value_or(parse_count(environment_variable("SHUNT_APPNUM")).value_or(0));
+    identity.universe_size = std::max(identity.size, client.universe_size().value_or(0));
+    identity.oversubscribed = outnumber_processors(identity.local_size);
+    return identity;
+}
+
+// Each rank stores one record, since PMI does not name hosts:
+//
+//   | host name | 0 | addresses |
+//
+// After the first barrier, all records are in the key-value space. A job that uses only sessions has no barrier, so
+// its ranks put their records in the name service too.
+class PmiJob final : public LaunchedJob {
+public:
+    PmiJob(Client client, ProcessMapping mapping)
+        : LaunchedJob(identity_from(client, mapping)), client_(std::move(client)), mapping_(std::move(mapping)) {
+        if (identity_.local_rank == 0) lifeline_.emplace();
+    }
+
+    ~PmiJob() override {
+        leaving = true;
+        // After an error the other ranks may be waiting for this one, so the launcher must not think that all is well.
+        if (std::uncaught_exceptions() != 0) return;
+        const auto finalized = thread_.ask([](Client& client) { client.finalize(); });
+        if (!has_answer(finalized, time_to_finalize)) client_.send_finalize();
+    }
+
+    LauncherServices& services() override { return *services_; }
+
+    void publish(const std::string& bytes) override {
+        record_ = identity_.host + '\0' + bytes;
+        store_record(Store::values, "the launcher did not take this rank's addresses");
+        address_book().add(processes().self(), bytes);
+    }
+
+    void publish_without_fence() override {
+        if (has_begun_fence_ || is_in_name_service_) return;
+        store_record(Store::names,
+                     "the launcher has no name service, which a session needs unless MPI_Init comes "
+                     "first. Use Hydra, srun or Shunt's mpirun");
+        is_in_name_service_ = true;
+    }
+
+    void start_lookup(int peer, std::function<void(bool)> done) override {
+        if (!processes().is_in_own_job(peer)) return done(false);
+        thread_.post([this, peer, done](Client& client) { done(fetch_record(client, peer)); });
+    }
+
+    void start_fence(std::span<const int> peers, std::function<void(bool)> done) override {
+        std::vector<int> ranks;
+        std::ranges::copy_if(peers, back_inserter(ranks), [&](int peer) { return processes().is_in_own_job(peer); });
+        if (!peers.empty() && std::ssize(ranks) < identity_.size) {
+            std::ranges::sort(ranks);
+            return start_partial_barrier(thread_, ranks, partial_fences_[ranks]++, done);
+        }
+        has_begun_fence_ = true;
+        thread_.post([this, done](Client& client) {
+            if (const std::optional<int> absent = has_passed_barrier_ ? std::nullopt : declare_wait_for_all(client))
+                end_because(format("rank %d exited without calling MPI_Init, and this rank waits for it", *absent));
+            const bool succeeded = client.barrier();
+            has_passed_barrier_ = has_passed_barrier_ || succeeded;
+            done(succeeded);
+        });
+    }
+
+    bool fence_brings_addresses() const override { return true; }
+
+    void check_for_absence(std::optional<int> peer, std::function<void()> absent) override {
+        if (!peer || has_begun_fence_) return;
+        thread_.post([rank = *peer, absent](Client& client) {
+            if (is_absent(client, rank)) absent();
+        });
+    }
+
+    void announce(Standing /*standing*/) override {}
+    int distance_to(const char* device) override { return distance_to_device(device); }
+
+    [[noreturn]] void abort(int status, const std::string& /*reason*/) override {
+        abort_job(client_, exit_status_for(status));
+    }
+
+private:
+    template <class Answer>
+    static bool has_answer(const std::future<Answer>& answer, Nanos patience) {
+        return answer.wait_for(std::chrono::nanoseconds(patience)) == std::future_status::ready;
+    }
+
+    static void end_with_launcher(const std::string& cause) {
+        if (leaving) return;
+        report(cause + ", so this rank ends");
+        _exit(1);
+    }
+
+    void store_record(Store store, const char* refusal) {
+        const auto put = [&](Client& client) {
+            return client.put(store, key_for(client, "rank", identity_.rank), record_);
+        };
+        if (!thread_.ask(put).get()) throw Error(Status::failed, refusal);
+    }
+
+    bool fetch_record(Client& client, int rank) {
+        if (!has_passed_barrier_ && !is_in_name_service_) return false;
+        const auto record =
+            client.get(has_passed_barrier_ ? Store::values : Store::names, key_for(client, "rank", rank));
+        if (!record) return false;
+        const std::size_t end_of_name = record->find('\0');
+        {
+            const std::lock_guard lock(names_mutex_);
+            host_names_.emplace(mapping_.locate(rank).host, record->substr(0, end_of_name));
+        }
+        address_book().add(rank, record->substr(end_of_name + 1));
+        return true;
+    }
+
+    HostMap::Place place_of_rank(int rank) override { return mapping_.locate(rank); }
+
+    std::optional<std::string> known_name_of(int host) {
+        const std::lock_guard lock(names_mutex_);
+        const auto name = host_names_.find(host);
+        return name == host_names_.end() ? std::nullopt : std::optional(name->second);
+    }
+
+    std::string host_of_rank(int rank) override {
+        const int host = mapping_.locate(rank).host;
+        const Nanos now = monotonic_now();
+        const Nanos patience = std::min(thread_.busy_since(), now) + time_for_host_name - now;
+        if (!known_name_of(host) && patience > 0)
+            has_answer(thread_.ask([this, rank](Client& client) { fetch_record(client, rank); }), patience);
+        return known_name_of(host).value_or(format("host number %d", host));
+    }
+
+    std::optional<RankLifeline> lifeline_;
+    Client client_;
+    const ExitWatch exit_watch_{client_};
+    const ProcessMapping mapping_;
+    std::string record_;
+    std::atomic<bool> is_in_name_service_ = false;
+    bool has_begun_fence_ = false;
+    bool has_passed_barrier_ = false; // for the client's thread alone
+    std::map<std::vector<int>, int> partial_fences_;
+    std::mutex names_mutex_;
+    std::map<int, std::string> host_names_ = {{mapping_.locate(identity_.rank).host, identity_.host}};
+    ClientThread thread_{client_, end_with_launcher};
+    const std::unique_ptr<LauncherServices> services_ = make_services(thread_, identity_.job);
+};
+
+// Without these two variables, it shows when a launcher that this rank starts has set them again.
+Client connect_to_launcher() {
+    Client client = Client::from_environment();
+    unsetenv("PMI_FD");
+    unsetenv("PMI_PORT");
+    claim_rank();
+    set_reporter_name(format("rank %d on %s", client.rank(), this_host_name().c_str()));
+    return client;
+}
+
+} // namespace
+
+std::unique_ptr<LaunchedJob> join_job() {
+    if (launch::fault_tolerance.boolean()) {
+        throw Error(Status::bad_input,
+                    "mpi_ft_enable does not work under Hydra or srun --mpi=pmi2, since PMI does not tell of a rank's "
+                    "death. Use mpirun --with-ft ulfm, on one host or with prterun");
+    }
+    Client client = connect_to_launcher();
+    ProcessMapping mapping = find_mapping(client, this_host_name(), launch::trust_pmi_mapping.boolean());
+    return std::make_unique<PmiJob>(std::move(client), std::move(mapping));
+}
+
+void leave_without_joining() {
+    Client client = connect_to_launcher();
+    if (!declare_absence(client)) return client.finalize();
+    report("exited without calling MPI_Init, and other ranks wait for it. Ending the job");
+    abort_job(client, 1);
+}
+
+} // namespace shunt::pmi

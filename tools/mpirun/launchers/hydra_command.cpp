@@ -1,0 +1,108 @@
+#include "tools/mpirun/launchers/hydra_command.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "framework/component/validation.hpp"
+#include "framework/util/status.hpp"
+#include "framework/util/text.hpp"
+#include "runtime/job/pmi/process_mapping.hpp"
+#include "tools/mpirun/launchers/forwarding.hpp"
+#include "tools/mpirun/launchers/srun_command.hpp"
+
+namespace shunt::launch {
+namespace {
+
+[[noreturn]] void refuse(const std::string& what) {
+    throw Error(Status::bad_input, format("this job is for Hydra, which has nothing like %s. Leave that out, or give "
+                                          "--mca mpirun_launcher prterun or orterun",
+                                          what.c_str()));
+}
+
+// As with Open MPI's launchers, it may be a list such as "ssh : rsh". Hydra gives options to "ssh", and none to "rsh".
+void add_agent(Words& words, const std::string& agents) {
+    for (const std::string& agent : split_list(agents, ':')) {
+        if (agent.find(' ') != std::string::npos) refuse("an agent with arguments (" + agent + ')');
+        const bool is_path = agent.find('/') != std::string::npos;
+        if (const auto program = is_path ? agent : find_on_path(agent, environment_variable("PATH")))
+            return append(words, {"-launcher", program->ends_with("/ssh") ? "ssh" : "rsh", "-launcher-exec", *program});
+    }
+    throw Error(Status::bad_input,
+                format("the agent '%s', which is to reach the other hosts, is not on PATH", agents.c_str()));
+}
+
+// Settings in files and in the environment are for whichever launcher understands them.
+void add_launcher_parameters(Words& words, const Options& options) {
+    if (!options.for_prterun.empty()) refuse(options.for_prterun.front());
+    bool has_agent = false, has_interface = false;
+    for (const auto& [name, setting] : user_settings()) {
+        if (!is_launcher_parameter(name) || name.starts_with("hwloc_base_") || name == "rmaps_base_mapping_policy")
+            continue;
+        const std::string& value = setting.value;
+        const bool is_one_interface = !value.empty() && value.find_first_of(",/") == std::string::npos;
+        if (name == "plm_rsh_agent" || name == "plm_ssh_agent") {
+            if (!std::exchange(has_agent, true)) add_agent(words, value);
+        } else if ((name == "oob_tcp_if_include" || name == "prte_if_include") && is_one_interface) {
+            if (!std::exchange(has_interface, true)) append(words, {"-iface", value});
+        } else if (setting.source == Setting::Source::command_line) {
+            refuse("--mca " + name + ' ' + value);
+        }
+    }
+}
+
+// Hydra fills the list in order, and then begins again.
+void add_hosts_of_ranks(Child& child, const Words& hosts) {
+    const Words round = pmi::first_round_of(hosts);
+    Words items;
+    for (auto run = round.begin(); run != round.end();) {
+        const auto end = std::find_if(run, round.end(), [&](const std::string& host) { return host != *run; });
+        items.push_back(*run + ':' + std::to_string(end - run));
+        run = end;
+    }
+    append(child.arguments, {"-hosts", join(items, ",")});
+    if (std::set(round.begin(), round.end()).size() < items.size())
+        child.environment["SHUNT_MCA_mpi_pmi_trust_mapping"] = "false";
+}
+
+// Hydra passes its whole environment on, so only what differs from that is left to set.
+void add_part(Child& child, const Options& options, const Application& application, int ranks) {
+    Words& words = child.arguments;
+    if (ranks > 0) append(words, {"-n", std::to_string(ranks)});
+    if (!application.folder.empty()) append(words, {"-wdir", application.folder});
+    for (const std::string& entry : exports_of(application, options, child.environment)) {
+        if (const std::size_t equals = entry.find('='); equals != std::string::npos)
+            append(words, {"-env", entry.substr(0, equals), entry.substr(equals + 1)});
+    }
+    append(words, command_of(application));
+}
+
+} // namespace
+
+bool is_hydra(const std::string& program) {
+    std::error_code missing;
+    return std::filesystem::canonical(program, missing).filename() == hydra_program;
+}
+
+void plan_hydra(Child& child, const Options& options) {
+    const Placement placement = Placement::requested();
+    child.environment["I_MPI_PIN"] = "off"; // Intel's binds ranks unless it is told not to
+    add_launcher_parameters(child.arguments, options);
+    if (options.tag_output) child.arguments.emplace_back("-prepend-rank");
+
+    Words hosts;
+    std::vector<int> ranks;
+    for (const Application& application : options.applications) {
+        const std::vector<Host>& named = hosts_of(options, application);
+        const Words own = named.empty() ? Words{} : hosts_of_ranks(named, application.ranks, placement);
+        ranks.push_back(own.empty() ? application.ranks : static_cast<int>(own.size()));
+        append(hosts, own);
+    }
+    if (!hosts.empty()) add_hosts_of_ranks(child, hosts);
+    for (std::size_t part = 0; part < ranks.size(); ++part) {
+        if (part != 0) child.arguments.emplace_back(":");
+        add_part(child, options, options.applications[part], ranks[part]);
+    }
+}
+
+} // namespace shunt::launch
