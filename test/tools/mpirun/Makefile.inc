@@ -2,6 +2,7 @@ launch_tests = \
 	test/tools/mpirun/allocations.sh \
 	test/tools/mpirun/endings.sh \
 	test/tools/mpirun/finalize.sh \
+	test/tools/mpirun/hydra.sh \
 	test/tools/mpirun/installed.sh \
 	test/tools/mpirun/mpirun.sh \
 	test/tools/mpirun/ordinary_hosts.sh \
@@ -16,11 +17,12 @@ EXTRA_DIST += $(launch_tests) \
 	test/tools/mpirun/deny_copy.c \
 	test/tools/mpirun/launchers.sh \
 	test/tools/mpirun/lifecycle.c \
+	test/tools/mpirun/pmi.sh \
 	test/tools/mpirun/probe.c
 
 if HAVE_CATCH2
 test_unit_tests_SOURCES += test/tools/mpirun/unit.cpp test/framework/parameters.cpp test/support/input.hpp
-test_unit_tests_SOURCES += test/runtime/process_table.cpp test/mpi/overlay_tree.cpp
+test_unit_tests_SOURCES += test/runtime/pmi.cpp test/runtime/process_table.cpp test/mpi/overlay_tree.cpp
 test_unit_tests_LDADD += tools/mpirun/libmpirun.la libcore.la
 endif
 

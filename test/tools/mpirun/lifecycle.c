@@ -101,6 +101,33 @@ static int some_sessions(int delay) {
     return 0;
 }
 
+/* All ranks look up a name that the first has published. Then they spawn this program, and talk to it. */
+static int names_and_spawn(const char* self) {
+    const char* service = "a name = with spaces";
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm other, all;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_get_parent(&other);
+    if (other == MPI_COMM_NULL) {
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+        if (rank == 0) require(MPI_Publish_name(service, MPI_INFO_NULL, "a = b") == MPI_SUCCESS, "cannot publish");
+        MPI_Barrier(MPI_COMM_WORLD);
+        require(MPI_Publish_name(service, MPI_INFO_NULL, "another") != MPI_SUCCESS, "published twice");
+        require(MPI_Lookup_name(service, MPI_INFO_NULL, port) == MPI_SUCCESS && strcmp(port, "a = b") == 0, "no name");
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0) require(MPI_Unpublish_name(service, MPI_INFO_NULL, port) == MPI_SUCCESS, "cannot unpublish");
+        MPI_Barrier(MPI_COMM_WORLD);
+        require(MPI_Lookup_name(service, MPI_INFO_NULL, port) != MPI_SUCCESS, "the name is still there");
+        char* arguments[] = {"names-and-spawn", NULL};
+        MPI_Comm_spawn(self, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+    }
+    MPI_Intercomm_merge(other, 0, &all);
+    exchange_with_all(all);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&other);
+    return MPI_Finalize();
+}
+
 int main(int argc, char** argv) {
     const char* told = getenv(getenv("PMIX_RANK") ? "PMIX_RANK" : "PMI_RANK");
     require(argc > 1 && told != NULL, "usage: mpirun lifecycle MODE [NUMBER]");
@@ -112,6 +139,7 @@ int main(int argc, char** argv) {
     if (strcmp(mode, "lose-launcher") == 0) return lose_launcher(number);
     if (strcmp(mode, "finalize-on-cue") == 0) return finalize_on_cue();
     if (strcmp(mode, "some-sessions") == 0) return some_sessions(number);
+    if (strcmp(mode, "names-and-spawn") == 0) return names_and_spawn(argv[0]);
     if (strcmp(mode, "session-without") == 0) {
         if (rank != number) use_session(0, 1);
         return 0;
@@ -122,6 +150,11 @@ int main(int argc, char** argv) {
         mark("ready");
         await("go", rank);
         MPI_Abort(MPI_COMM_WORLD, 7);
+    }
+    if (strcmp(mode, "system") == 0 && rank == 0) require(system(argv[2]) == 0, "the command failed");
+    if (strcmp(mode, "exit-early") == 0) {
+        if (rank == number) return 0;
+        for (;;) pause();
     }
     if (strcmp(mode, "late-finalize") == 0 && rank == 0) sleep(number);
     return MPI_Finalize();

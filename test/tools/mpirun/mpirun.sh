@@ -40,7 +40,7 @@ expect_status 127 mpirun -n 2 no-such-program
 expect_count 1 'cannot run no-such-program' err
 expect_status 126 mpirun -n 2 ./hosts
 expect_status 1 env PATH="$SHUNT_PREFIX/bin" mpirun --host a,b ./probe
-expect 'needs prterun or orterun.*apt-get install openmpi-bin' err
+expect 'needs prterun, orterun or mpiexec.hydra.*apt-get install openmpi-bin' err
 
 echo "input and output pass exactly"
 head -c 3000000 /dev/urandom >bytes

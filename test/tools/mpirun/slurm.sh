@@ -2,6 +2,7 @@
 # Across two hosts under Slurm, whose daemons end with the lab.
 source "$(dirname "$0")/../../support/two_hosts.sh"
 source "$(dirname "$0")/launchers.sh"
+source "$(dirname "$0")/pmi.sh"
 for tool in salloc slurmctld slurmd; do
     command -v $tool >/dev/null || lab_is_missing "Slurm is not installed (packages slurm-client, slurmctld and slurmd)"
 done
@@ -46,7 +47,19 @@ succeeds srun --mpi=pmix -n 3 ./lifecycle late-finalize 12
 echo "only some ranks open a session"
 clear_marks
 succeeds srun --mpi=pmix --overcommit -n 5 ./lifecycle some-sessions 1
-echo "without --mpi=pmix"
+speaks_pmi srun --mpi=pmi2 -n 3
+echo "only some ranks open a session, under pmi2"
+clear_marks
+succeeds srun --mpi=pmi2 --overcommit -n 5 ./lifecycle some-sessions 0
+echo "mpirun inside a step, and a shell that runs one program after another"
+succeeds srun --mpi=pmi2 -n 2 mpirun -n 1 ./probe
+expect_count 2 '^rank 0 of 1 ' out
+succeeds srun --mpi=pmi2 -N 1 -n 1 sh -c './probe && ./probe'
+echo "Hydra starts its daemons as a step that has a PMIx server"
+command -v mpiexec.hydra >/dev/null || lab_is_missing "Hydra is not installed (package mpich)"
+SLURM_MPI_TYPE=pmix succeeds mpiexec.hydra ./probe
+expect_hosts a a b b
+echo "with neither plugin"
 ! timeout 120 srun -n 2 ./probe >out 2>err || fail "each task ran as a job of its own"
 expect 'Use srun --mpi=pmix' err
 
@@ -57,4 +70,23 @@ succeeds mpirun -n 5 --map-by node ./probe
 expect '^rank 1 of 5 on b' out
 succeeds mpirun -n 1 ./probe
 # shellcheck disable=SC2119 # Slurm needs no options
+takes_over
+
+echo "at a site whose Slurm lacks PMIx"
+mkdir site
+cat >site/srun <<END
+#!/bin/sh
+[ "\$1" = --mpi=list ] || exec $(command -v srun) "\$@"
+$(command -v srun) --mpi=list | grep -v "\$MISSING"
+END
+chmod +x site/srun
+export PATH=$scratch/site:$PATH
+MISSING=pmi expect_status 1 mpirun ./probe
+expect 'shows neither pmix nor pmi2' err
+MISSING='pmix$' succeeds mpirun --show ./probe
+expect 'srun --mpi=pmix_v[0-9] ' out
+export MISSING=pmix
+succeeds mpirun --show ./probe
+expect 'srun --mpi=pmi2 ' out
+# shellcheck disable=SC2119
 takes_over

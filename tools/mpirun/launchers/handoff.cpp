@@ -41,9 +41,10 @@ std::string choose_launcher(const Options& options) {
                          parse_count(environment_variable("SLURM_STEP_NUM_TASKS")).value_or(0) > 1;
     if (!environment_variable("SLURM_JOB_ID").empty() && (remote || !in_step)) return "srun";
     if (!remote) return "";
-    for (const char* name : {"prterun", "orterun", hydra_program}) {
+    for (const char* name : {"prterun", "orterun"}) {
         if (find_on_path(name, environment_variable("PATH"))) return name;
     }
+    if (is_hydra(find_on_path(hydra_program, environment_variable("PATH")).value_or(""))) return hydra_program;
     throw Error(Status::bad_input,
                 "starting ranks on other hosts needs prterun, orterun or mpiexec.hydra, and none is on PATH. Install "
                 "one on every "

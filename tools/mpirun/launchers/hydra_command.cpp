@@ -5,6 +5,7 @@
 #include <set>
 
 #include "framework/component/validation.hpp"
+#include "framework/parameter/parameter.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/pmi/process_mapping.hpp"

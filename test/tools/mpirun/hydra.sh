@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Across three hosts under Hydra: the one on PATH, or the mpiexec.hydra that SHUNT_HYDRA names.
+source "$(dirname "$0")/../../support/hosts.sh" 3
+source "$(dirname "$0")/launchers.sh"
+source "$(dirname "$0")/pmi.sh"
+program=$(command -v "${SHUNT_HYDRA:-mpiexec.hydra}") || lab_is_missing "Hydra is not installed (package mpich)"
+
+hydra=("$program" -launcher rsh -launcher-exec "$(command -v on)")
+speaks_pmi "${hydra[@]}" -hosts a:2,b:1 -n 3
+
+if "$program" --help | grep -e -pmi-port >/dev/null; then # Intel's lacks it
+    echo "through PMI_PORT"
+    succeeds "${hydra[@]}" -pmi-port -hosts a,b -n 3 ./probe children
+    expect_count 3 '^rank 0 of 1 ' out
+fi
+
+echo "a host that is listed twice"
+succeeds "${hydra[@]}" -hosts a:1,b:1,a:1 -n 3 ./probe exchange
+expect_hosts a b a
+
+echo "only some ranks open a session"
+clear_marks
+succeeds "${hydra[@]}" -hosts a:2,b:1,c:2 -n 5 ./lifecycle some-sessions 0
+refute shunt: err
+expect_status 1 "${hydra[@]}" -hosts a:1,b:1 -n 2 ./lifecycle session-without 0
+expect 'rank 1 on b: rank 0 on .* exited without calling MPI_Init or MPI_Session_init' err
+
+echo "what PMI cannot do"
+SHUNT_MCA_mpi_ft_enable=1 fails "${hydra[@]}" -n 2 ./probe
+expect 'mpi_ft_enable does not work under Hydra' err
+
+echo "launchers inside each other's jobs"
+succeeds mpirun -n 1 "${hydra[@]}" -hosts a:1,b:1 -n 2 ./probe
+expect_lines "rank 0 of 2 on a, part 0" "rank 1 of 2 on b, part 0"
+succeeds "${hydra[@]}" -n 2 mpirun -n 1 ./probe
+expect_count 2 '^rank 0 of 1 ' out
+succeeds "${hydra[@]}" -n 2 ./lifecycle system "${hydra[*]} -n 2 ./probe </dev/null"
+expect_lines "rank 0 of 2 on a, part 0" "rank 1 of 2 on a, part 0"
+
+echo "Hydra's daemon is killed"
+start 2 "${hydra[@]}" -hosts a:1,b:1 -n 2 ./probe wait
+kill -KILL "$(ps -o ppid= -p "${waiting[1]}" | tr -d ' ')"
+job_ends_with '[1-9]*'
+
+echo "shunt_rails"
+succeeds "${hydra[@]}" -hosts a:1,b:1 -n 2 shunt_rails
+expect '^a +b +tcp:rail0 ' out
+expect '^b +a +tcp:rail1 ' out
+
+lab=(--mca mpirun_launcher "$program" --mca plm_rsh_agent on --mca oob_tcp_if_include mgmt --bind-to none)
+takes_over "${lab[@]}"
+
+echo "the launcher's network goes as MPI_Init returns"
+in_background mpirun "${lab[@]}" --host a,b,c -n 5 --map-by node ./lifecycle lose-launcher 7
+wait_for_marks "done" 0 1 2 3 4
+expect_struck mgmt
+rail mend mgmt
+job_ends_with 7
+refute shunt: err
+
+echo "a rank ends with _exit(0), which Hydra may call a success"
+fails mpirun "${lab[@]}" --host a,b ./probe exit 1 0
+
+echo "parts that come back to a host share memory there"
+succeeds mpirun "${lab[@]}" --mca bml_report 1 -n 2 --host a,b ./probe exchange : -n 1 --host b ./probe exchange \
+    : -n 1 --host a ./probe exchange
+expect_hosts a b b a
+expect 'rank 3 on a: lane sm.* to rank 0 on a' err
+
+echo "Hydra is the last choice, and no other mpiexec is taken for it"
+mkdir only-hydra impostor
+ln -s "$program" only-hydra/mpiexec.hydra
+ln -s "$SHUNT_PREFIX/bin/mpiexec" impostor/mpiexec.hydra
+show=("$SHUNT_PREFIX/bin/mpirun" --show --host "a,b" ./probe)
+succeeds "${show[@]}"
+refute mpiexec.hydra out
+succeeds env PATH="$scratch/only-hydra" "${show[@]}"
+expect ' mpiexec.hydra .*-hosts a:1,b:1 ' out
+expect_status 1 env PATH="$scratch/impostor" "${show[@]}"
+expect 'needs prterun, orterun or mpiexec.hydra' err
+expect_status 1 mpirun --mca mpirun_launcher mpiexec --show ./probe
+expect 'mpirun_launcher.*mpiexec.hydra' err
+
+echo "options that Hydra lacks"
+expect_status 1 mpirun "${lab[@]}" --mca routed direct --host a,b ./probe
+expect 'for Hydra, which has nothing like --mca routed' err
+expect_status 1 mpirun "${lab[@]}" --prefix /usr --host a,b ./probe
+expect 'for Hydra, which has nothing like --prefix' err

@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# What must hold under each launcher that speaks PMI. Source it after launchers.sh.
+
+# speaks_pmi LAUNCHER...: which starts two ranks on a and one on b.
+speaks_pmi() {
+    runs_directly "$@"
+
+    echo "ranks know who shares their host, with the launcher's mapping and without"
+    local trust
+    for trust in 1 0; do
+        SHUNT_MCA_mpi_pmi_trust_mapping=$trust SHUNT_MCA_bml_report=1 succeeds "$@" ./probe exchange
+        expect 'rank 0 on a: lane sm.* to rank 1 on a' err
+        expect 'rank 2 on b: lane tcp:rail. to rank 0 on a' err
+    done
+
+    echo "a rank's child is a job of its own"
+    succeeds "$@" ./probe children
+    expect_count 3 '^rank 0 of 1 ' out
+
+    echo "names, and spawning"
+    succeeds "$@" ./lifecycle names-and-spawn
+
+    echo "a rank exits without MPI_Finalize, though no other has a lane to it"
+    fails "$@" ./lifecycle exit-early 2
+    expect 'rank 2 on b: exited with status 0 without calling MPI_Finalize' err
+
+    echo "a rank that is needed exits without starting MPI"
+    fails "$@" ./lifecycle init-without 2
+    expect 'rank 2.* exited without calling MPI_Init' err
+}
+
+# With any status, since srun's depends on which task ends first. A hang is no such failure.
+fails() {
+    local status=0
+    timeout -k 5 120 "$@" >out 2>err || status=$?
+    ((status != 0 && status != 124)) || fail "status $status from: $*"$'\n'"$(tail -n 40 out err)"
+}
