@@ -38,10 +38,10 @@ bool is_idle() {
            (process.world_stage == WorldStage::before || process.world_stage == WorldStage::finalized);
 }
 
-void start_layers() {
+void start_layers(Joining joining) {
     if (process.stack) return tell_launcher(Standing::in_job);
     if (stopped) fail(MPI_ERR_OTHER, "MPI_Finalize has left the job: open a session before it to go on using sessions");
-    if (!process.job) process.job = LaunchedJob::join().release();
+    if (!process.job) process.job = LaunchedJob::join(joining).release();
     auto stack = std::make_unique<Stack>(*process.job);
     coll::open(*process.job, stack->pml());
     stack->set_membership([](std::uint64_t context, int peer) {
@@ -109,7 +109,7 @@ int initialize_world(int required_threads) {
     if (!thread_level_name(required_threads))
         fail(MPI_ERR_ARG, "%d is not a level of thread support", required_threads);
     chosen_initial_errhandler();
-    start_layers();
+    start_layers(Joining::together);
     ft::end_job_if_a_rank_dies_in_init();
     process.stack->meet_whole_job();
     tell_launcher_if_dispensable();
@@ -142,8 +142,7 @@ void finalize_world() {
 }
 
 void note_session_opened() {
-    start_layers();
-    process.job->publish_without_fence();
+    start_layers(Joining::alone);
     tell_launcher_if_dispensable();
     if (std::exchange(stops_at_exit, getpid()) == 0) on_exit(stop_at_exit, nullptr);
     ++open_sessions;

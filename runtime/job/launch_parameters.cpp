@@ -32,10 +32,10 @@ const Parameter chosen_launcher(
      "or none to stay on this "
      "host. If empty, srun in a Slurm allocation, and for other hosts the first of the other three on PATH."});
 
-const Parameter trust_pmi_mapping(
-    {"mpi_pmi_trust_mapping", SHUNT_PARAMETER_BOOLEAN, "true",
-     "Whether ranks believe Hydra or srun --mpi=pmi2 about which of them share a host. If false, they compare host "
-     "names as they start. Hydra takes a host that its list names twice for two."});
+const Parameter trust_pmi_mapping({"mpi_pmi_trust_mapping", SHUNT_PARAMETER_BOOLEAN, "true",
+                                   "Whether a session may take Hydra's or srun's word on which ranks share a host. If "
+                                   "false, the first MPI_Session_init waits for all ranks, and they compare hosts. "
+                                   "Hydra takes a host that its list names twice for two."});
 
 const Parameter redirect(
     {"mpirun_redirect", SHUNT_PARAMETER_BOOLEAN, "true",

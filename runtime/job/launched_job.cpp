@@ -23,9 +23,9 @@
 namespace shunt {
 namespace {
 
-std::unique_ptr<LaunchedJob> join_through(LauncherInterface launcher) {
+std::unique_ptr<LaunchedJob> join_through(LauncherInterface launcher, Joining joining) {
     if (launcher == LauncherInterface::none) return make_singleton_job();
-    if (launcher == LauncherInterface::pmi) return pmi::join_job();
+    if (launcher == LauncherInterface::pmi) return pmi::join_job(joining);
     claim_rank();
     return join_pmix_job();
 }
@@ -63,9 +63,9 @@ void validate_settings(const Identity& identity) {
 
 } // namespace
 
-std::unique_ptr<LaunchedJob> LaunchedJob::join() {
+std::unique_ptr<LaunchedJob> LaunchedJob::join(Joining joining) {
     const LauncherInterface launcher = detect_launcher();
-    std::unique_ptr<LaunchedJob> job = join_through(launcher);
+    std::unique_ptr<LaunchedJob> job = join_through(launcher, joining);
     const Identity& identity = job->identity();
     const std::string who = format("rank %d on %s", identity.rank, identity.host.c_str());
     set_reporter_name(who);

@@ -24,11 +24,16 @@ enum class Standing : std::uint8_t {
     dispensable,      // a failure that the others survive
 };
 
+enum class Joining : std::uint8_t {
+    together, // a fence of the whole job comes next, so joining may wait for the other ranks too
+    alone,    // for a session. There may never be such a fence
+};
+
 // No call waits for another host, or for another rank, unless it says so.
 class LaunchedJob : public Job {
 public:
     // Joins the job of the launcher that started this process. With no launcher, it is a job of one. Throws Error.
-    static std::unique_ptr<LaunchedJob> join();
+    static std::unique_ptr<LaunchedJob> join(Joining joining = Joining::together);
     // For a process that exits without having joined, as one may if the others use only sessions.
     static void leave_without_joining() noexcept;
 
@@ -60,10 +65,6 @@ public:
     AddressBook& address_book() { return address_book_; }
     // `search` is told of each request, and must see to it that the addresses get into the book.
     void on_address_request(std::function<void(int peer)> search) { search_ = std::move(search); }
-
-    // For a process that may never enter a fence of the whole job, after publish(). Has its peers find its addresses
-    // nevertheless. It may wait for the launcher, and may be repeated. Throws Error.
-    virtual void publish_without_fence() {}
 
     // Asks the launcher what a peer published, and puts that in the book. Calls `done` from any thread, or never if the
     // launcher is cut off. After a failure it is worth asking again, since the peer may not have started yet.

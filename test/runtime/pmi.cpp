@@ -8,7 +8,6 @@
 #include "framework/util/text.hpp"
 #include "runtime/job/pmi/meeting.hpp"
 #include "test/support/catch.hpp"
-#include "test/support/input.hpp"
 
 namespace shunt::pmi {
 namespace {
@@ -104,6 +103,15 @@ private:
     std::condition_variable arrived_;
     std::vector<std::jthread> threads_;
 };
+
+std::string error_of(const std::function<void()>& action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "no error";
+}
 
 // A letter for each rank's host, or "none".
 std::string hosts_in(const std::optional<ProcessMapping>& mapping, int ranks) {
@@ -206,20 +214,21 @@ TEST_CASE("PMI: a launcher that breaks the protocol is an error") {
     REQUIRE_CONTAINS(error_of([&] { launcher.connect(2); }), "rank 2 of 2");
 }
 
-TEST_CASE("PMI: without a mapping, the ranks make one at a cost that grows with their number") {
+TEST_CASE("PMI: the ranks make a mapping at a cost that grows with their number") {
     const std::string hosts = "abbacabbcaab";
     const int size = static_cast<int>(hosts.size());
     FakeLauncher launcher(size);
-    if (GENERATE(false, true)) launcher.values["PMI_process_mapping"] = "(vector,(0,1,1),(1,";
+    // Either there is none, or it has a new number each time that a host comes again.
+    const auto known = ProcessMapping::parse(GENERATE("", "(vector,0,1,1,2,3,4,5,5,6,7,7,8)"), size);
     launcher.vallen_max = 1024;
     std::vector<std::future<ProcessMapping>> mappings;
     for (int rank = 0; rank < size; ++rank) {
         mappings.push_back(std::async(std::launch::async, [&, rank, client = launcher.connect(rank)]() mutable {
-            return find_mapping(client, {hosts[rank]}, true);
+            return gather_mapping(client, {hosts[rank]}, known);
         }));
     }
     for (auto& mapping : mappings) CHECK(hosts_in(mapping.get(), size) == hosts);
-    CHECK(launcher.gets == 3 * size);
+    CHECK(launcher.gets == size + (known ? known->hosts() : size));
 }
 
 TEST_CASE("PMI: whichever is later, a rank that is absent or one that waits, finds the other") {

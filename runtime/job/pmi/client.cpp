@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <charconv>
 
+#include "framework/util/diagnostics.hpp"
 #include "framework/util/process.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
@@ -20,6 +21,8 @@ namespace {
 // Slurm reads a request into 1024 bytes, whatever it says of a value's length. This leaves room for the rest of it.
 constexpr int longest_value_and_kvs_name = 900;
 constexpr std::size_t longest_reply = 1 << 20;
+
+constexpr int seconds_before_report = 60;
 
 constexpr char more_pieces = '+';
 constexpr char last_piece = '.';
@@ -233,7 +236,14 @@ std::optional<std::string> Client::get_piece(Store store, const std::string& key
 }
 
 bool Client::barrier() {
-    return ask("cmd=barrier_in", "barrier_out").is_success();
+    if (!send_line("cmd=barrier_in")) launcher_is_gone();
+    pollfd answer{socket_.get(), POLLIN, 0};
+    if (!std::exchange(has_entered_barrier_, true) && poll(&answer, 1, seconds_before_report * 1000) == 0) {
+        report_for_host(format(
+            "has waited %d s for the other ranks. At least one has not called MPI_Init, or has failed before it could",
+            seconds_before_report));
+    }
+    return receive("barrier_out").is_success();
 }
 
 void Client::finalize() {

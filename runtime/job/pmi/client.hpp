@@ -57,6 +57,7 @@ public:
     std::optional<std::string> get(Store store, const std::string& key);
     void unpublish(const std::string& key);
 
+    // The first one tells the user if it takes long.
     bool barrier();
     void finalize();
 
@@ -91,6 +92,7 @@ private:
     std::string kvs_name_;
     std::string job_;
     std::size_t bytes_per_piece_ = 0;
+    bool has_entered_barrier_ = false;
 };
 
 } // namespace shunt::pmi

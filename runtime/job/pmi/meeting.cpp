@@ -21,18 +21,14 @@ std::string required_value(Client& client, const std::string& key) {
     return value.value_or("");
 }
 
-// One rank reads all the names, since if each did the cost would grow with the square of the job.
-std::string gather_mapping(Client& client, const std::string& own_host) {
-    require(client.put(Store::values, key_for(client, "host", client.rank()), own_host) && client.barrier());
-    const std::string key = key_for(client, "mapping", 0);
-    if (client.rank() == 0) {
-        std::vector<std::string> hosts(client.size());
-        for (int rank = 0; rank < client.size(); ++rank)
-            hosts[rank] = required_value(client, key_for(client, "host", rank));
-        require(client.put(Store::values, key, ProcessMapping::describe(hosts)));
+std::vector<std::string> read_hosts(Client& client, const std::optional<ProcessMapping>& known) {
+    std::vector<std::string> of_ranks(client.size()), by_number(client.size());
+    for (int rank = 0; rank < client.size(); ++rank) {
+        std::string& host = by_number[known ? known->locate(rank).host : rank];
+        if (host.empty()) host = required_value(client, key_for(client, "host", rank));
+        of_ranks[rank] = host;
     }
-    require(client.barrier());
-    return required_value(client, key);
+    return of_ranks;
 }
 
 // Another server might take a request that it does not know for a breach of the protocol.
@@ -63,10 +59,16 @@ std::string key_for(const Client& client, const std::string& subject, int rank) 
     return format("shunt.%016" PRIx64 ".%s.%d", job_id(client.job()), subject.c_str(), rank);
 }
 
-ProcessMapping find_mapping(Client& client, const std::string& own_host, bool trusts_launcher) {
-    std::optional<ProcessMapping> mapping;
-    if (trusts_launcher) mapping = ProcessMapping::parse(client.process_mapping(), client.size());
-    if (!mapping) mapping = ProcessMapping::parse(gather_mapping(client, own_host), client.size());
+// One rank reads the names, since if each did the cost would grow with the square of the job.
+ProcessMapping gather_mapping(Client& client, const std::string& own_host, const std::optional<ProcessMapping>& known) {
+    const int rank = client.rank();
+    if (!known || known->count_on_host(known->locate(rank).host, rank) == 0)
+        require(client.put(Store::values, key_for(client, "host", rank), own_host));
+    require(client.barrier());
+    const std::string key = key_for(client, "mapping", 0);
+    if (rank == 0) require(client.put(Store::values, key, ProcessMapping::describe(read_hosts(client, known))));
+    require(client.barrier());
+    std::optional<ProcessMapping> mapping = ProcessMapping::parse(required_value(client, key), client.size());
     if (!mapping) throw Error(Status::failed, "the launcher has damaged the list of the ranks' hosts");
     return std::move(*mapping);
 }

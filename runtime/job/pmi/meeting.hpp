@@ -14,8 +14,8 @@ namespace shunt::pmi {
 // Several jobs may share a name service, so the key has the job in it.
 std::string key_for(const Client& client, const std::string& subject, int rank);
 
-// If the launcher has no mapping, or is not to be trusted, this waits for all ranks, and rank 0 makes one.
-ProcessMapping find_mapping(Client& client, const std::string& own_host, bool trusts_launcher);
+// Waits for all ranks, and has rank 0 compare their hosts. Ranks that share a host in `known` still do.
+ProcessMapping gather_mapping(Client& client, const std::string& own_host, const std::optional<ProcessMapping>& known);
 
 // If a rank exits without having joined, the launchers leave the others waiting in the barrier for ever, and a rank
 // that waits there can ask nothing. So that rank, and a few of those that are about to wait, each publish a name and

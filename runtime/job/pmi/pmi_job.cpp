@@ -18,6 +18,7 @@
 #include "runtime/job/lifeline.hpp"
 #include "runtime/job/pmi/meeting.hpp"
 #include "runtime/job/pmi/pmi_services.hpp"
+#include "runtime/job/port_name.hpp"
 #include "runtime/topology/locality.hpp"
 
 namespace shunt::pmi {
@@ -88,6 +89,37 @@ private:
     static inline std::atomic<pid_t> owner_ = 0; // never a child of fork()
 };
 
+void end_job_if_a_rank_is_absent(Client& client) {
+    const std::optional<int> absent = declare_wait_for_all(client);
+    if (!absent) return;
+    report(format("rank %d exited without calling MPI_Init, and this rank waits for it. Ending the job", *absent));
+    abort_job(client, 1);
+}
+
+// Two hosts may have one name, as when both are "localhost".
+std::string unique_host_name() {
+    return this_host_name() + ' ' + std::to_string(this_network());
+}
+
+// Hydra takes a host that its list names twice for two hosts, so ranks check its mapping. That takes barriers. A rank
+// that joins alone makes do with Hydra's word, and does its part in the check only if it comes to a fence.
+struct Hosts {
+    enum class Check : std::uint8_t { needless, owed, done };
+
+    ProcessMapping mapping;
+    Check check;
+};
+
+Hosts find_hosts(Client& client, Joining joining) {
+    const std::optional<ProcessMapping> told = ProcessMapping::parse(client.process_mapping(), client.size());
+    if (told && launch::trust_pmi_mapping.boolean()) {
+        if (told->hosts() == 1 || client.server() != Server::hydra) return {*told, Hosts::Check::needless};
+        if (joining == Joining::alone) return {*told, Hosts::Check::owed};
+    }
+    end_job_if_a_rank_is_absent(client);
+    return {gather_mapping(client, unique_host_name(), told), Hosts::Check::done};
+}
+
 Identity identity_from(Client& client, const ProcessMapping& mapping) {
     Identity identity{.job = client.job(), .host = this_host_name(), .rank = client.rank(), .size = client.size()};
     const int host = mapping.locate(identity.rank).host;
@@ -109,8 +141,11 @@ Identity identity_from(Client& client, const ProcessMapping& mapping) {
 // its ranks put their records in the name service too.
 class PmiJob final : public LaunchedJob {
 public:
-    PmiJob(Client client, ProcessMapping mapping)
-        : LaunchedJob(identity_from(client, mapping)), client_(std::move(client)), mapping_(std::move(mapping)) {
+    PmiJob(Client client, Hosts hosts, Joining joining)
+        : LaunchedJob(identity_from(client, hosts.mapping)),
+          client_(std::move(client)),
+          hosts_(std::move(hosts)),
+          is_in_name_service_(joining == Joining::alone) {
         if (identity_.local_rank == 0) lifeline_.emplace();
     }
 
@@ -125,17 +160,17 @@ public:
     LauncherServices& services() override { return *services_; }
 
     void publish(const std::string& bytes) override {
-        record_ = identity_.host + '\0' + bytes;
-        store_record(Store::values, "the launcher did not take this rank's addresses");
+        const auto store_in = [&](Store store) {
+            const std::string key = key_for(client_, "rank", identity_.rank), record = identity_.host + '\0' + bytes;
+            return thread_.ask([&](Client& client) { return client.put(store, key, record); }).get();
+        };
+        if (!store_in(Store::values)) throw Error(Status::failed, "the launcher did not take this rank's addresses");
+        if (is_in_name_service_ && !store_in(Store::names)) {
+            throw Error(Status::failed,
+                        "the launcher has no name service, which a session needs unless MPI_Init comes "
+                        "first. Use Hydra, srun or Shunt's mpirun");
+        }
         address_book().add(processes().self(), bytes);
-    }
-
-    void publish_without_fence() override {
-        if (has_begun_fence_ || is_in_name_service_) return;
-        store_record(Store::names,
-                     "the launcher has no name service, which a session needs unless MPI_Init comes "
-                     "first. Use Hydra, srun or Shunt's mpirun");
-        is_in_name_service_ = true;
     }
 
     void start_lookup(int peer, std::function<void(bool)> done) override {
@@ -152,8 +187,7 @@ public:
         }
         has_begun_fence_ = true;
         thread_.post([this, done](Client& client) {
-            if (const std::optional<int> absent = has_passed_barrier_ ? std::nullopt : declare_wait_for_all(client))
-                end_because(format("rank %d exited without calling MPI_Init, and this rank waits for it", *absent));
+            if (!has_passed_barrier_ && hosts_.check != Hosts::Check::done) prepare_first_barrier(client);
             const bool succeeded = client.barrier();
             has_passed_barrier_ = has_passed_barrier_ || succeeded;
             done(succeeded);
@@ -188,11 +222,13 @@ private:
         _exit(1);
     }
 
-    void store_record(Store store, const char* refusal) {
-        const auto put = [&](Client& client) {
-            return client.put(store, key_for(client, "rank", identity_.rank), record_);
-        };
-        if (!thread_.ask(put).get()) throw Error(Status::failed, refusal);
+    void prepare_first_barrier(Client& client) {
+        end_job_if_a_rank_is_absent(client);
+        if (hosts_.check != Hosts::Check::owed) return;
+        if (gather_mapping(client, unique_host_name(), hosts_.mapping).hosts() == hosts_.mapping.hosts()) return;
+        end_because(
+            "Hydra's list names a host twice, and this rank has opened a session without knowing that. Name "
+            "each host once, or set mpi_pmi_trust_mapping to false");
     }
 
     bool fetch_record(Client& client, int rank) {
@@ -203,13 +239,13 @@ private:
         const std::size_t end_of_name = record->find('\0');
         {
             const std::lock_guard lock(names_mutex_);
-            host_names_.emplace(mapping_.locate(rank).host, record->substr(0, end_of_name));
+            host_names_.emplace(hosts_.mapping.locate(rank).host, record->substr(0, end_of_name));
         }
         address_book().add(rank, record->substr(end_of_name + 1));
         return true;
     }
 
-    HostMap::Place place_of_rank(int rank) override { return mapping_.locate(rank); }
+    HostMap::Place place_of_rank(int rank) override { return hosts_.mapping.locate(rank); }
 
     std::optional<std::string> known_name_of(int host) {
         const std::lock_guard lock(names_mutex_);
@@ -218,7 +254,7 @@ private:
     }
 
     std::string host_of_rank(int rank) override {
-        const int host = mapping_.locate(rank).host;
+        const int host = hosts_.mapping.locate(rank).host;
         const Nanos now = monotonic_now();
         const Nanos patience = std::min(thread_.busy_since(), now) + time_for_host_name - now;
         if (!known_name_of(host) && patience > 0)
@@ -229,14 +265,13 @@ private:
     std::optional<RankLifeline> lifeline_;
     Client client_;
     const ExitWatch exit_watch_{client_};
-    const ProcessMapping mapping_;
-    std::string record_;
-    std::atomic<bool> is_in_name_service_ = false;
+    const Hosts hosts_;
+    const bool is_in_name_service_;
     bool has_begun_fence_ = false;
     bool has_passed_barrier_ = false; // for the client's thread alone
     std::map<std::vector<int>, int> partial_fences_;
     std::mutex names_mutex_;
-    std::map<int, std::string> host_names_ = {{mapping_.locate(identity_.rank).host, identity_.host}};
+    std::map<int, std::string> host_names_ = {{hosts_.mapping.locate(identity_.rank).host, identity_.host}};
     ClientThread thread_{client_, end_with_launcher};
     const std::unique_ptr<LauncherServices> services_ = make_services(thread_, identity_.job);
 };
@@ -248,20 +283,21 @@ Client connect_to_launcher() {
     unsetenv("PMI_PORT");
     claim_rank();
     set_reporter_name(format("rank %d on %s", client.rank(), this_host_name().c_str()));
+    set_speaks_for_host(parse_count(environment_variable("MPI_LOCALRANKID")).value_or(0) == 0);
     return client;
 }
 
 } // namespace
 
-std::unique_ptr<LaunchedJob> join_job() {
+std::unique_ptr<LaunchedJob> join_job(Joining joining) {
     if (launch::fault_tolerance.boolean()) {
         throw Error(Status::bad_input,
                     "mpi_ft_enable does not work under Hydra or srun --mpi=pmi2, since PMI does not tell of a rank's "
                     "death. Use mpirun --with-ft ulfm, on one host or with prterun");
     }
     Client client = connect_to_launcher();
-    ProcessMapping mapping = find_mapping(client, this_host_name(), launch::trust_pmi_mapping.boolean());
-    return std::make_unique<PmiJob>(std::move(client), std::move(mapping));
+    Hosts hosts = find_hosts(client, joining);
+    return std::make_unique<PmiJob>(std::move(client), std::move(hosts), joining);
 }
 
 void leave_without_joining() {

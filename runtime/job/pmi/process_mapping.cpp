@@ -65,7 +65,9 @@ private:
         const std::int64_t left = mapping_.ranks_ - mapping_.round_;
         if (left == 0) return;
         const std::int64_t ranks = std::min(left, std::int64_t{block.hosts} * block.ranks_per_host);
-        is_in_range_ = is_in_range_ && block.first_host + (ranks - 1) / block.ranks_per_host < mapping_.ranks_;
+        const std::int64_t last_host = block.first_host + (ranks - 1) / block.ranks_per_host;
+        is_in_range_ = is_in_range_ && last_host < mapping_.ranks_;
+        if (is_in_range_) mapping_.hosts_ = std::max(mapping_.hosts_, static_cast<int>(last_host) + 1);
         block.first_rank = mapping_.round_;
         mapping_.blocks_.push_back(block);
         mapping_.round_ += static_cast<int>(ranks);

@@ -23,6 +23,8 @@ public:
     // A short text for these hosts, one for each rank.
     static std::string describe(const std::vector<std::string>& hosts);
 
+    // Hosts' numbers are below this.
+    int hosts() const { return hosts_; }
     HostMap::Place locate(int rank) const;
     // How many of the ranks below `end` are on that host.
     int count_on_host(int host, int end) const;
@@ -40,6 +42,7 @@ private:
 
     std::vector<Block> blocks_;
     int ranks_ = 0;
+    int hosts_ = 0;
     int round_ = 0; // the ranks that the blocks cover
 };
 

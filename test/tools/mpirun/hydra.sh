@@ -2,7 +2,7 @@
 # Across three hosts under Hydra: the one on PATH, or the mpiexec.hydra that SHUNT_HYDRA names.
 source "$(dirname "$0")/../../support/hosts.sh" 3
 source "$(dirname "$0")/launchers.sh"
-source "$(dirname "$0")/pmi.sh"
+source "$SHUNT_SOURCE/test/tools/mpirun/pmi.sh"
 program=$(command -v "${SHUNT_HYDRA:-mpiexec.hydra}") || lab_is_missing "Hydra is not installed (package mpich)"
 
 hydra=("$program" -launcher rsh -launcher-exec "$(command -v on)")
@@ -15,8 +15,14 @@ if "$program" --help | grep -e -pmi-port >/dev/null; then # Intel's lacks it
 fi
 
 echo "a host that is listed twice"
-succeeds "${hydra[@]}" -hosts a:1,b:1,a:1 -n 3 ./probe exchange
+twice=("${hydra[@]}" -hosts "a:1,b:1,a:1" -n 3)
+SHUNT_MCA_bml_report=1 succeeds "${twice[@]}" ./probe exchange
 expect_hosts a b a
+expect 'rank 2 on a: lane sm to rank 0:' err
+SHUNT_MCA_mpi_pmi_trust_mapping=0 succeeds "${twice[@]}" ./scenarios sessions_only
+
+echo "one rank opens a session before MPI_Init"
+succeeds "${hydra[@]}" -hosts a:1,b:1 -n 2 ./lifecycle session-first 1
 
 echo "only some ranks open a session"
 clear_marks
@@ -65,7 +71,7 @@ echo "parts that come back to a host share memory there"
 succeeds mpirun "${lab[@]}" --mca bml_report 1 -n 2 --host a,b ./probe exchange : -n 1 --host b ./probe exchange \
     : -n 1 --host a ./probe exchange
 expect_hosts a b b a
-expect 'rank 3 on a: lane sm.* to rank 0 on a' err
+expect 'rank 3 on a: lane sm.* to rank 0:' err
 
 echo "Hydra is the last choice, and no other mpiexec is taken for it"
 mkdir only-hydra impostor

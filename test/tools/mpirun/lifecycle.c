@@ -144,6 +144,7 @@ int main(int argc, char** argv) {
         if (rank != number) use_session(0, 1);
         return 0;
     }
+    if (strcmp(mode, "session-first") == 0 && rank == number) use_session(rank, rank);
     if (strcmp(mode, "init-without") == 0 && rank == number) return 0;
     MPI_Init(NULL, NULL);
     if (strcmp(mode, "abort-on-cue") == 0) {

@@ -5,13 +5,10 @@
 speaks_pmi() {
     runs_directly "$@"
 
-    echo "ranks know who shares their host, with the launcher's mapping and without"
-    local trust
-    for trust in 1 0; do
-        SHUNT_MCA_mpi_pmi_trust_mapping=$trust SHUNT_MCA_bml_report=1 succeeds "$@" ./probe exchange
-        expect 'rank 0 on a: lane sm.* to rank 1 on a' err
-        expect 'rank 2 on b: lane tcp:rail. to rank 0 on a' err
-    done
+    echo "ranks know who shares their host"
+    SHUNT_MCA_bml_report=1 succeeds "$@" ./probe exchange
+    expect 'rank 0 on a: lane sm to rank 1:' err
+    expect 'rank 2 on b: lane tcp:rail. to rank 0:' err
 
     echo "a rank's child is a job of its own"
     succeeds "$@" ./probe children

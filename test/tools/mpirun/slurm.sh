@@ -2,7 +2,7 @@
 # Across two hosts under Slurm, whose daemons end with the lab.
 source "$(dirname "$0")/../../support/two_hosts.sh"
 source "$(dirname "$0")/launchers.sh"
-source "$(dirname "$0")/pmi.sh"
+source "$SHUNT_SOURCE/test/tools/mpirun/pmi.sh"
 for tool in salloc slurmctld slurmd; do
     command -v $tool >/dev/null || lab_is_missing "Slurm is not installed (packages slurm-client, slurmctld and slurmd)"
 done
