@@ -104,13 +104,15 @@ private:
     std::vector<std::jthread> threads_;
 };
 
-std::string error_of(const std::function<void()>& action) {
+void expect_error(const std::function<void()>& action, const char* part) {
+    std::string message = "no error";
     try {
         action();
     } catch (const Error& error) {
-        return error.what();
+        message = error.what();
     }
-    return "no error";
+    INFO(message);
+    CHECK(message.find(part) != std::string::npos);
 }
 
 // A letter for each rank's host, or "none".
@@ -197,21 +199,21 @@ TEST_CASE("PMI: through a port, the launcher tells the rank and the size") {
 }
 
 TEST_CASE("PMI: a launcher that breaks the protocol is an error") {
-    const auto error_if = [](const char* command, const char* answer) {
+    const auto refuses = [](const char* command, const char* answer, const char* part) {
         FakeLauncher launcher;
         launcher.answers[command] = answer;
-        return error_of([&] { launcher.connect().get(Store::values, "key"); });
+        expect_error([&] { launcher.connect().get(Store::values, "key"); }, part);
     };
-    REQUIRE_CONTAINS(error_if("init", ""), "has served another MPI program");
-    REQUIRE_CONTAINS(error_if("init", "cmd=response_to_init rc=1\n"), "refuses version 1");
-    REQUIRE_CONTAINS(error_if("init", "cmd=response_to_init pmi_version=2\n"), "refuses version 1");
-    REQUIRE_CONTAINS(error_if("get_maxes", "cmd=maxes rc=-1\n"), "no key-value space");
-    REQUIRE_CONTAINS(error_if("get", "cmd=get_res"), "the launcher is gone");
-    REQUIRE_CONTAINS(error_if("get", "cmd=barrier_out\n"), "in place of get_result");
-    REQUIRE_CONTAINS(error_if("get", "cmd=get_result value=0a1b\n"), "in place of the value");
-    REQUIRE_CONTAINS(error_if("get", "cmd=get_result value=0x.\n"), "in place of the value");
+    refuses("init", "", "has served another MPI program");
+    refuses("init", "cmd=response_to_init rc=1\n", "refuses version 1");
+    refuses("init", "cmd=response_to_init pmi_version=2\n", "refuses version 1");
+    refuses("get_maxes", "cmd=maxes rc=-1\n", "no key-value space");
+    refuses("get", "cmd=get_res", "the launcher is gone");
+    refuses("get", "cmd=barrier_out\n", "in place of get_result");
+    refuses("get", "cmd=get_result value=0a1b\n", "in place of the value");
+    refuses("get", "cmd=get_result value=0x.\n", "in place of the value");
     FakeLauncher launcher(2);
-    REQUIRE_CONTAINS(error_of([&] { launcher.connect(2); }), "rank 2 of 2");
+    expect_error([&] { launcher.connect(2); }, "rank 2 of 2");
 }
 
 TEST_CASE("PMI: the ranks make a mapping at a cost that grows with their number") {

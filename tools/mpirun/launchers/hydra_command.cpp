@@ -33,7 +33,7 @@ void add_agent(Words& words, const std::string& agents) {
                 format("the agent '%s', which is to reach the other hosts, is not on PATH", agents.c_str()));
 }
 
-// Settings in files and in the environment are for whichever launcher understands them.
+// Settings in the environment and in the usual files are for whichever launcher understands them.
 void add_launcher_parameters(Words& words, const Options& options) {
     if (!options.for_prterun.empty()) refuse(options.for_prterun.front());
     bool has_agent = false, has_interface = false;
@@ -46,7 +46,7 @@ void add_launcher_parameters(Words& words, const Options& options) {
             if (!std::exchange(has_agent, true)) add_agent(words, value);
         } else if ((name == "oob_tcp_if_include" || name == "prte_if_include") && is_one_interface) {
             if (!std::exchange(has_interface, true)) append(words, {"-iface", value});
-        } else if (setting.source == Setting::Source::command_line) {
+        } else if (options.settings.contains(name)) {
             refuse("--mca " + name + ' ' + value);
         }
     }

@@ -25,11 +25,10 @@ std::string list_of_plugins(const std::string& srun) {
 std::string choose_plugin(const std::string& srun) {
     const auto is_pmix = [](const std::string& name) { return name == "pmix" || name.starts_with("pmix_v"); };
     if (std::string chosen = environment_variable("SLURM_MPI_TYPE"); is_pmix(chosen) || chosen == "pmi2") return chosen;
-    std::string list = list_of_plugins(srun);
+    const std::string list = list_of_plugins(srun);
     if (list.find("types are") == std::string::npos) return "pmix"; // srun itself will say what is wrong with it
-    std::ranges::replace_if(
-        list, [](char letter) { return letter == '\n' || letter == '\t' || letter == ' '; }, ',');
-    const Words names = split_list(list);
+    Words names; // each line ends with one, or with several that have commas between them
+    for (const std::string& line : split_list(list, '\n')) append(names, split_list(line.substr(line.rfind(':') + 1)));
     if (std::ranges::count(names, "pmix") != 0) return "pmix";
     if (const auto version = std::ranges::find_if(names, is_pmix); version != names.end()) return *version;
     if (std::ranges::count(names, "pmi2") != 0) return "pmi2";
