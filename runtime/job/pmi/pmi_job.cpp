@@ -47,9 +47,8 @@ void await_collection_of_output() {
     leaving = true;
     flush_standard_streams();
     if (client.server() == Server::slurm) {
-        // Slurm ignores the status of an abort, and kills every task. So this one must exit before that.
-        if (status == 0 || parse_count(environment_variable("SLURM_KILL_BAD_EXIT")).value_or(0) == 0)
-            client.send_abort(status);
+        // Slurm ignores the status of an abort, and kills every task. It reports that of one which exits before then.
+        client.send_abort(status);
         _exit(status);
     }
     // Hydra would take an exit for a second failure, and change the status.

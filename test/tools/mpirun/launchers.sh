@@ -40,7 +40,13 @@ takes_over() {
     expect_status 7 mpirun "$@" --host a,b ./probe abort 1 7
     expect_count 2 'waits as process' out # though neither flushed it
 
+    survives_a_cut "$@"
+    ends_with_mpirun "$@"
+}
+
+survives_a_cut() {
     echo "the rail in use is cut"
+    rm -f events enough out
     printf 'a:1\r\nb slots=1\r\n' >hosts
     timeout -k 5 120 mpirun "$@" --hostfile hosts --mca bml_event_log "$scratch/events" \
         "$SHUNT_BUILD/test/programs/checked" --until "$scratch/enough" --progress >out 2>err &
@@ -54,7 +60,9 @@ takes_over() {
     wait $checked || fail "the job did not survive: $(cat out err)"
     expect '^checked: OK' out
     rail up "$cut"
+}
 
+ends_with_mpirun() {
     echo "SIGKILL to mpirun"
     start 2 mpirun "$@" --host a,b ./probe wait
     # shellcheck disable=SC2154 # start sets it

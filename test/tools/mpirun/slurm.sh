@@ -88,5 +88,10 @@ expect 'srun --mpi=pmix_v[0-9] ' out
 export MISSING=pmix
 succeeds mpirun --show ./probe
 expect 'srun --mpi=pmi2 ' out
+succeeds mpirun -n 1 ./probe : -n 2 ./probe
+expect '^rank 0 of 3 on a, part 0' out
+expect '^rank 2 of 3 on ., part 1' out
+fails mpirun --host a,b ./probe abort 1 7
+expect 'rank 1 on b: MPI_Abort was called with error code 7' err
 # shellcheck disable=SC2119
-takes_over
+survives_a_cut

@@ -139,9 +139,7 @@ Words hosts_of_ranks(const std::vector<Host>& hosts, int ranks, const Placement&
 void plan_srun(Child& child, const Options& options) {
     const Placement placement = Placement::requested();
     Words& words = child.arguments;
-    const std::string plugin = choose_plugin(child.program);
-    append(words, {"--mpi=" + plugin, "--kill-on-bad-exit", "--export=ALL"});
-    if (plugin == "pmi2") child.environment["SLURM_KILL_BAD_EXIT"] = "1"; // so MPI_Abort need only exit
+    append(words, {"--mpi=" + choose_plugin(child.program), "--kill-on-bad-exit", "--export=ALL"});
     const int ranks = add_srun_hosts(words, options, placement);
     if (ranks > 0) words.push_back(format("--ntasks=%d", ranks));
     if (ranks > allocated_processors() || !options.applications.front().hosts.empty())
