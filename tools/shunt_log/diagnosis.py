@@ -75,7 +75,9 @@ class Diagnosis:
         episodes = [episode for episode in suspect.episodes if not episode.culprit]
         if not episodes:
             return 0.0
-        start, end = episodes[0].start - SLACK, max(episode.end for episode in episodes) + SLACK
+        # What was over before these lanes were opened is another matter, however recent.
+        start = max(episodes[0].start - SLACK, episodes[0].worked_since)
+        end = max(episode.end for episode in episodes) + SLACK
         possible = (None, as_culprit(suspect.nic))
         at_the_time = self._episodes_of[suspect.nic].during(start, end)
         lost = len({far_end(episode.link, suspect.nic).host for episode in at_the_time if episode.culprit in possible})

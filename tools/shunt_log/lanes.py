@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from .intervals import LATE, SLACK, Interval, Timeline
@@ -27,6 +28,7 @@ class Nic(NamedTuple):
 
 
 Link = tuple[Nic, Nic]  # in order
+NO_NICS: frozenset[Nic] = frozenset()
 
 
 @dataclass(eq=False)
@@ -128,7 +130,8 @@ class Follower:
             self._reopen(path, time)
 
     def _peer_event(self, time: float, event: Event, peer: Peer) -> None:
-        for path in peer.paths.values():
+        working = [path for path in peer.paths.values() if path in self._working_since]
+        for path in working:
             self._stop_working(path, time)
         if event.kind == "idle":
             return
@@ -141,7 +144,7 @@ class Follower:
             for name, cause in RAIL_IN_CAUSE.findall(event.cause):
                 path = peer.path(name)
                 if path not in self.views or not self.views[path].current:
-                    self._fail(path, time, cause, is_down=True, is_sudden=False).is_implied = True
+                    self._fail(path, time, cause, is_down=True, is_sudden=path in working).is_implied = True
         if event.kind == "unreachable":
             outage = self._in_outage.pop(peer)
             outage.end, outage.is_over, outage.ended_the_job = time, True, not self.run.has_ended
@@ -173,7 +176,7 @@ class Follower:
         if not view.current or (is_down and not view.current.is_down):
             is_new = not view.current
             self._close(view, time, False)
-            witnesses = frozenset([Nic(self.run.writer.host, path.near_device)] if NO_LINK.search(cause) else [])
+            witnesses = frozenset([Nic(self.run.writer.host, path.near_device)]) if NO_LINK.search(cause) else NO_NICS
             view.current = Spell(time, time, is_down, [cause], witnesses, is_sudden, is_new)
             view.spells.append(view.current)
         return view
@@ -184,7 +187,7 @@ class Follower:
         if view and view.current and view.current.is_down:
             self._close(view, time, not view.is_demoted)
             if view.is_demoted:
-                view.current = Spell(time, time, False, [], frozenset(), False, False)
+                view.current = Spell(time, time, False, [], NO_NICS, False, False)
                 view.spells.append(view.current)
         if not view or not view.current:
             self._working_since.setdefault(path, time)
@@ -312,18 +315,25 @@ class History:
 def join_spells(ours: list[Spell], theirs: list[Spell]) -> list[Spell]:
     """The times are those of the end that saw more, since mixing two clocks would make every spell longer."""
     fewer, more = sorted((ours, theirs), key=lambda spells: (round(sum(s.end - s.start for s in spells)), len(spells)))
-    timeline = Timeline((spell.start, spell.end, spell) for spell in more)
     joined = list(more)
+    index = 0
     for spell in fewer:
-        near = timeline.during(spell.start - SLACK, spell.end + SLACK)
-        same = min(((abs(other.start - spell.start), other) for other in near), key=lambda pair: pair[0], default=None)
-        if not same:
+        # Of those that it might be, the one that began nearest to it.
+        while index + 1 < len(more) and (
+            more[index].end < spell.start - SLACK
+            or more[index + 1].start <= spell.end + SLACK
+            and more[index + 1].start - spell.start <= spell.start - more[index].start
+        ):
+            index += 1
+        same = more[index]
+        if same.end < spell.start - SLACK or same.start > spell.end + SLACK:
             joined.append(spell)
-        elif spell.start <= same[1].start + SLACK:
-            same[1].causes += spell.causes
-            same[1].witnesses |= spell.witnesses
-            same[1].is_sudden |= spell.is_sudden
-    return sorted(joined, key=lambda spell: spell.start)
+        elif spell.start <= same.start + SLACK:
+            same.causes += spell.causes
+            same.is_sudden |= spell.is_sudden
+            if spell.witnesses:
+                same.witnesses |= spell.witnesses
+    return sorted(joined, key=attrgetter("start"))
 
 
 def join_outages(ours: list[Outage], theirs: list[Outage]) -> list[Outage]:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from html import escape
+from itertools import islice
 from pathlib import Path
 
 from . import wording
@@ -100,32 +101,36 @@ def legend() -> str:
     return '<p class="legend">' + "".join(f"<span><svg>{shape}</svg>{name}</span>" for name, shape in shapes) + "</p>"
 
 
-def link_name(link: Link) -> str:
-    one, other = link
+def ends_of(link: Link, finding: Finding) -> tuple[int, int]:
+    """The order in which to name them: the suspect first."""
+    suspects = finding.culprit.hosts
+    one, other = ((nic.host not in suspects, wording.in_natural_order(nic.host)) for nic in link)
+    return (0, 1) if one <= other else (1, 0)
+
+
+def link_name(link: Link, finding: Finding) -> str:
+    one, other = (link[end] for end in ends_of(link, finding))
     if one.device == other.device:
         return f"{one.host} – {other.host}, {one.device}"
     return f"{one.host} {one.device} – {other.host} {other.device}"
 
 
-def link_order(link: Link) -> list[list[tuple[int, str]]]:
-    return [wording.in_natural_order(name) for name in (link[0].device, link[0].host, link[1].host)]
+def in_order(links: Iterable[Link], finding: Finding) -> list[Link]:
+    return sorted(links, key=lambda link: wording.in_natural_order(link_name(link, finding)))
 
 
-def rows_of(finding: Finding) -> list[tuple[str, Link, list[Spell]]]:
-    by_link: dict[Link, list[Lane]] = defaultdict(list)
-    for lane in finding.lanes:
-        by_link[lane.link].append(lane)
-    rows = []
-    for link in sorted(by_link, key=link_order):
-        lanes, name = by_link[link], link_name(link)
+def rows_of(finding: Finding, links: Links, axis: Axis, by_link: dict[Link, list[Lane]], most: int) -> Iterator[str]:
+    for link in in_order(islice(by_link, most), finding):
+        lanes, name, worked = by_link[link], link_name(link, finding), links.worked[link]
         if len(finding.lanes) > MOST_SINGLE_LANES:
-            spells = [spell for lane in lanes for spell in finding.lanes[lane]]
-            rows.append((f"{name}, {wording.count(len(lanes), 'lane')}", link, spells))
+            spells = axis.spells([spell for lane in lanes for spell in finding.lanes[lane]])
+            yield row(f"{name}, {wording.count(len(lanes), 'lane')}", axis.bars("working", worked) + spells)
             continue
         for lane in sorted(lanes, key=lambda lane: (lane.job.start, lane.ranks)):
-            label = f"{name}, ranks {lane.ranks[0]} – {lane.ranks[1]}, job {wording.job_name(lane.job)}"
-            rows.append((label, link, finding.lanes[lane]))
-    return rows
+            ranks = " – ".join(str(lane.ranks[end]) for end in ends_of(link, finding))
+            in_job = ((max(start, lane.job.start), min(end, lane.job.last_seen)) for start, end in worked)
+            shapes = axis.bars("working", (span for span in in_job if span[0] < span[1]))
+            yield row(f"{name}, ranks {ranks}, {wording.job_name(lane.job)}", shapes + axis.spells(finding.lanes[lane]))
 
 
 def healthy_neighbours(finding: Finding, links: Links) -> list[Link]:
@@ -134,24 +139,23 @@ def healthy_neighbours(finding: Finding, links: Links) -> list[Link]:
     nics: dict[Nic, Link] = {nic: link for link in sorted(failed)[:MOST_OPEN_ROWS] for nic in link}
     found = {other for nic, link in nics.items() for other in links.healthy(nic, [failed[link]], MOST_HEALTHY_ROWS)}
     named = (link for link in found - failed.keys() if all(nic.host != ANOTHER_UNKNOWN_HOST for nic in link))
-    return sorted(named, key=link_order)[:MOST_HEALTHY_ROWS]
+    return in_order(named, finding)[:MOST_HEALTHY_ROWS]
 
 
 def timeline(finding: Finding, links: Links, most_folded: int) -> Iterator[str]:
     axis = Axis(finding.start, finding.end)
-    rows = rows_of(finding)
-    drawn = [
-        row(label, axis.bars("working", links.worked[link]) + axis.spells(spells))
-        for label, link, spells in rows[: MOST_OPEN_ROWS + most_folded]
-    ]
+    by_link: dict[Link, list[Lane]] = defaultdict(list)
+    for lane in finding.lanes:
+        by_link[lane.link].append(lane)
+    drawn = list(rows_of(finding, links, axis, by_link, MOST_OPEN_ROWS + most_folded))
     yield from ("<div>", axis.ruler(), row("All lanes affected", axis.summary(finding)), *drawn[:MOST_OPEN_ROWS])
     for link in healthy_neighbours(finding, links):
-        yield row(f"{link_name(link)}, for comparison", axis.bars("working", links.worked[link]))
+        yield row(f"{link_name(link, finding)}, for comparison", axis.bars("working", links.worked[link]))
     yield "</div>"
     if folded := drawn[MOST_OPEN_ROWS:]:
         yield f"<details><summary>{wording.count(len(folded), 'more pair')} of hosts</summary>"
         yield from (axis.ruler(), *folded, "</details>")
-    if left_out := len(rows) - len(drawn):
+    if (left_out := len(by_link) - len(drawn)) > 0:
         yield f'<p class="note">Only the first row shows the other {wording.count(left_out, "pair")} of hosts.</p>'
 
 

@@ -41,15 +41,18 @@ def blame_rails(links: Links) -> None:
 def occasions(links: Links, rail: tuple[str, ...], episodes: list[Episode]) -> Iterator[Sequence[Episode]]:
     """Episodes that began together, with those that later jobs found before anything on the rail had worked again."""
     groups: list[list[Episode]] = []
+    group_end = 0.0
     for episode in episodes:
         group = groups[-1] if groups else None
         if group and (
-            episode.start <= group[-1].start + SLACK
+            (episode.start <= group[-1].start + SLACK and episode.worked_since <= group_end)
             or not (episode.is_sudden or group[-1].was_restored or worked_between(links, rail, group[-1], episode))
         ):
             group.append(episode)
         else:
             groups.append([episode])
+            group_end = 0.0
+        group_end = max(group_end, episode.end)
     for group in groups:
         yield from split_at_repeats(group, [episode.start for episode in group], [episode.link for episode in group])
 
@@ -109,9 +112,10 @@ def islands(healthy: list[Link]) -> dict[Nic, Nic]:
 
 
 def blame(culprit: Culprit, group: Sequence[Episode], onsets: Timeline[Episode], nics: set[Nic] | None) -> None:
-    """Also for the links that failed before the repair, or those of them that have an end among `nics`."""
+    """Also for the links that noticed late, before the repair. With `nics`, only for those with an end among them."""
     repairs = [episode.end for episode in group if episode.was_restored]
-    until = min(repairs) if repairs else max(episode.end for episode in group) + LATE
-    for episode in (*group, *onsets.during(group[0].start, until)):
+    end = min(repairs) if repairs else max(episode.end for episode in group)
+    later = onsets.during(group[0].start, end if repairs else end + LATE)
+    for episode in (*group, *(e for e in later if e.worked_since <= min(end, group[-1].start + SLACK))):
         if not episode.culprit and (nics is None or not nics.isdisjoint(episode.link)):
             episode.culprit = culprit

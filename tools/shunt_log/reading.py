@@ -92,7 +92,10 @@ class Log:
         for number, line in enumerate(lines, 1):
             start = line.find("{")  # past syslog's prefix
             end = self._add(line, start) if start >= 0 else 0
-            if end and line.find("{", end) < 0 or line.isspace():
+            if end and line.find("{", end) < 0:
+                continue
+            if line.isspace():
+                self.lines_read -= 1
                 continue
             # A writer that was killed in mid-line leaves the start of its event in front of the next one.
             is_whole = end > 0

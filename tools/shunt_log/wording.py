@@ -148,7 +148,9 @@ def when(finding: Finding) -> Iterator[str]:
     first = finding.episodes[0]
     was_found = not first.is_sudden and first.spells[0][1].is_down
     yield f"Since {moment(finding.start)}" + (" or earlier." if was_found else ".")
-    if finding.failures > 1:
+    if finding.failures == 2:
+        yield f"It failed twice, last at {moment(finding.last_failure)}."
+    elif finding.failures > 2:
         yield f"It is flapping: it failed {finding.failures:,} times, last at {moment(finding.last_failure)}."
     if finding.working_since is not None:
         yield f"Working again since {moment(finding.working_since)}."

@@ -149,6 +149,19 @@ class Verdicts(Case):
         jobs[0].fail(jobs[0].touching("c"), 500, 600)
         self.check([RAIL, NIC_OF_C], "4 lanes of 2 jobs")
 
+    def test_short_jobs_with_different_faults_follow_each_other_closely(self):
+        for start, failing in ((0, "ab"), (4, "c"), (8, "d")):
+            job = self.job("ab" + failing.replace("ab", "c"), start, start + 3)
+            job.fail(job.touching(*failing), start + 1)
+        self.check([NIC_OF_C, NIC_OF_D, RAIL])
+
+    def test_a_sick_nic_soon_after_its_peer_was_repaired(self):
+        first = self.job("acd", 0, 20)
+        first.fail(first.touching("c"), 10, 19)
+        second = self.job("acd", 21, 30)
+        second.fail(second.touching("d"), 22, event="demoted")
+        self.assertEqual(self.check([NIC_OF_D, NIC_OF_C]).count("2 lanes of 1 job"), 2)
+
     def test_a_dead_rail_that_small_jobs_find_one_after_another(self):
         for number, hosts in enumerate(("ab", "cd", "ef")):
             job = self.job(hosts, 2000 * number, 2000 * number + 100, rails=RAILS[1:])

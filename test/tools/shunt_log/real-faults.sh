@@ -40,10 +40,10 @@ await unavailable rail0 cd
 keep_log second
 rail mend all
 
-start_on a,b,c,d "the switch of rail1 fails"
-for name in rail0 rail1; do await up $name ab ac ad bc bd cd; done
-rail off rail1
-await lost rail1 ab ac ad bc bd cd
+start_on a,b,c,d "the NIC has been repaired, and the rail's switch fails"
+await up rail0 ab ac ad bc bd cd
+rail off rail0
+await lost rail0 ab ac ad bc bd cd
 keep_log third
 
 cd "$scratch"
@@ -52,7 +52,7 @@ grep -A 12 -E '^Fault .*: NIC tcp:rail0 of host c,' answer | sed '/^$/q' >nic ||
 expect 'between c and 3 hosts: a, b and d' nic
 expect 'Cost +[0-9]+ lanes of [23] jobs, down for' nic
 # If the ports go down seconds apart, that is no longer one moment.
-expect '^Fault .*: (a part of )?rail tcp:rail1[ ,]' answer
-refute '^Fault .*: (NIC tcp:rail0 of host [abd]|host |(a part of )?rail tcp:rail0)' answer
+expect '^Fault .*: (a part of )?rail tcp:rail0[ ,]' answer
+refute '^Fault .*: (host |.*rail1)' answer
 expect '^Read [0-9]+ lines of 3 jobs on 4 hosts' answer
 refute '^Skipped' answer
