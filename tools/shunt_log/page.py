@@ -34,7 +34,8 @@ HEAD = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
 DEFINITIONS = """<svg width="0" height="0" style="position:absolute" aria-hidden="true"><defs>
 <pattern id="hatch" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">
-<rect width="2" height="6"/></pattern><path id="cross" d="M-6 4L6 16M6 4L-6 16"/></defs></svg>"""
+<rect width="2" height="6"/></pattern>
+<path id="cross" d="M-8 5l3-3 5 5 5-5 3 3-5 5 5 5-3 3-5-5-5 5-3-3 5-5z"/></defs></svg>"""
 
 
 class Axis:

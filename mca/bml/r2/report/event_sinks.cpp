@@ -117,7 +117,8 @@ std::string as_file_name(std::string name) {
     for (char& letter : name) {
         if (letter == '/' || static_cast<unsigned char>(letter) < ' ') letter = '_';
     }
-    if (name.empty() || name.front() == '.') name.replace(0, 1, "_");
+    if (name.empty()) return "_";
+    if (name.front() == '.') name.front() = '_';
     return name;
 }
 
