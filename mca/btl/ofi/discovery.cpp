@@ -84,8 +84,16 @@ int rank_of_address(const Device& device) {
     return device.interface->address.is_link_local() ? 3 : device.interface->address.is_v4() ? 0 : 1;
 }
 
+// The length of the list if the device is not in it.
+std::size_t position_in(const std::vector<std::string>& names, const Device& device) {
+    const auto is_its = [&](const std::string& name) {
+        return name == device.name || name == device.hardware || name == interface_name(device);
+    };
+    return std::ranges::find_if(names, is_its) - names.begin();
+}
+
 bool is_named_in(const std::vector<std::string>& names, const Device& device) {
-    return contains(names, device.name) || contains(names, device.hardware) || contains(names, interface_name(device));
+    return position_in(names, device) < names.size();
 }
 
 } // namespace
@@ -144,6 +152,10 @@ void Discovery::add_provider(const std::string& name, std::uint32_t exclusivity,
         if (is_chosen) return false;
         skip(device.name, filter.included.empty() ? "it is in btl_ofi_if_exclude" : "it is not in btl_ofi_if_include");
         return true;
+    });
+    // Among rails of one speed, the first carries the short messages.
+    std::ranges::stable_sort(domains, {}, [&](const Device& device) {
+        return std::pair(position_in(settings_.interfaces.included, device), device.name);
     });
     const bool has_loopback = std::ranges::any_of(domains, &Device::is_loopback);
     const bool has_others = !std::ranges::all_of(domains, &Device::is_loopback);

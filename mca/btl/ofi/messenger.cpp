@@ -118,6 +118,7 @@ bool Messenger::try_send(Destination& to, Buffer& buffer) {
                         : injects ? fi_tinject(endpoint_.get(), buffer.data, buffer.length, to.address, the_tag)
                                   : fi_tsend(endpoint_.get(), buffer.data, buffer.length, buffer.descriptor, to.address,
                                              the_tag, &buffer.context);
+    to.took_last_send = result == 0;
     if (result == -FI_EAGAIN) return false;
     if (result == 0 && !injects)
         ++sends_posted_;
@@ -163,8 +164,9 @@ void Messenger::expire_backlogs(Nanos refused_before) {
 void Messenger::forget(Destination& destination) {
     drop_backlog(destination);
     std::erase(with_backlog_, &destination);
-    // Only ofi_rxm says what becomes of sends to an address that is removed.
-    if (domain_.info().ep_attr->protocol == FI_PROTO_RXM && destination.address != FI_ADDR_NOTAVAIL)
+    // Only ofi_rxm says what becomes of sends to an address that is removed. If it refused the last send, it may have
+    // no connection there, and would crash in closing it.
+    if (domain_.info().ep_attr->protocol == FI_PROTO_RXM && std::exchange(destination.took_last_send, false))
         endpoint_.remove(std::exchange(destination.address, FI_ADDR_NOTAVAIL));
 }
 

@@ -40,6 +40,7 @@ struct Destination {
     Nanos refused_since = never;          // by the monotonic clock, while there is a backlog
     Nanos retry_at = 0;
     unsigned connections = 0;
+    bool took_last_send = false;
     bool is_suspect = false; // a connection has failed, and nothing has been heard since
 };
 
@@ -67,7 +68,7 @@ public:
     Buffer* next_buffer() { return !free_.empty() || grow() ? free_.front() : nullptr; }
     // What the provider does not take at once joins the destination's backlog.
     void send(Destination& to, ConnectionId sender, std::size_t length, bool needs_completion = false);
-    // Drops the backlog, and the address. Under ofi_rxm that also ends the connection behind it.
+    // Drops the backlog, and under ofi_rxm the connection that it hides, which may be broken for good.
     void forget(Destination& destination);
 
     // Returns the number of events.

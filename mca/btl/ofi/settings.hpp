@@ -29,6 +29,9 @@ inline constexpr shunt_parameter parameters[] = {
      "Eager buffers for receiving, per domain, shared by all peers", 8, 1 << 16},
     {"btl_ofi_credits", SHUNT_PARAMETER_INTEGER, "64", "The most fragments that one peer may have on their way here",
      least_window, largest_window},
+    {"btl_ofi_use_wait_fd", SHUNT_PARAMETER_BOOLEAN, "true",
+     "Let an idle rank sleep on the provider's descriptor. Without, it wakes every millisecond, and messages may be a "
+     "little quicker"},
     {"btl_ofi_connect_timeout", SHUNT_PARAMETER_SECONDS, "4",
      "How long a peer may take to answer a connection request"},
 };
@@ -58,6 +61,7 @@ struct Settings {
           max_send_size(small_parameter(host, "btl_ofi_max_send_size")),
           receive_buffers(small_parameter(host, "btl_ofi_receive_buffers")),
           credits(small_parameter(host, "btl_ofi_credits")),
+          uses_wait_fd(small_parameter(host, "btl_ofi_use_wait_fd") != 0),
           connect_timeout(host.parameter_number(&host, "btl_ofi_connect_timeout")) {
         if (max_send_size != 0 && max_send_size < SHUNT_BTL_MIN_PAYLOAD)
             throw Error(Status::bad_input, format("btl_ofi_max_send_size is %u: give 0, or 2k or more", max_send_size));
@@ -70,6 +74,7 @@ struct Settings {
     const shunt_btl_host& host;
     Filter providers, interfaces;
     std::uint32_t exclusivity, eager_limit, min_rdma_size, max_send_size, receive_buffers, credits;
+    bool uses_wait_fd;
     Nanos connect_timeout;
 };
 
