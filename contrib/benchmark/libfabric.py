@@ -1,13 +1,14 @@
-"""Shunt's ofi BTL beside Open MPI's ofi MTL, on one provider of one libfabric."""
+"""Shunt's ofi BTL beside Open MPI's ofi MTL, on the tcp provider of one libfabric."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .libraries import BenchError, Library, OpenMpi, Shunt, mca
+from .libraries import LAB_ENVIRONMENT, BenchError, Library, OpenMpi, Shunt, lab_placement, mca
 from .one_host import KIB, MIB, chosen, with_unlisted
 from .results import Row, Session, collect, gigabytes_per_second, microseconds, print_comparison, size_text
+from .two_hosts import LAB, require_lab
 
 NO_WORSE = {"ofi": 1.0}
 
@@ -28,11 +29,14 @@ ROWS = [
 
 @dataclass(frozen=True)
 class OnLibfabric(Library):
-    """Another library, kept to one provider."""
+    """Another library, kept to the tcp provider on one rail. Open MPI 5 cannot use that provider on loopback."""
 
     base: Library
-    provider: str
     libfabric: Path | None  # for Shunt to use in place of the system's
+
+    @staticmethod
+    def of(base: Library, libfabric: Path | None) -> OnLibfabric:
+        return OnLibfabric(base.name, base.description, base.mpirun, base.compiler, base.program, base, libfabric)
 
     @property
     def is_reference(self) -> bool:
@@ -43,17 +47,14 @@ class OnLibfabric(Library):
         return self.base.is_under_test
 
     def command(self, transport: str, ranks: int) -> list[str]:
-        start = [str(self.mpirun), "-n", str(ranks), "--bind-to", "none"]
+        start = [str(LAB), "--back-to-back", "2", str(self.mpirun), *lab_placement(2, ranks)]
         if isinstance(self.base, OpenMpi):
-            return [*start, "--oversubscribe", *mca(pml="cm", mtl="ofi", btl="self", osc="^ucx")]
+            return [*start, *mca(pml="cm", mtl="ofi", mtl_ofi_provider_include="tcp", btl="self", osc="^ucx")]
         preload = ["-x", f"LD_PRELOAD={self.libfabric}"] if self.libfabric else []
-        return [*start, *mca(btl="self,ofi", btl_ofi_provider_include=self.provider), *preload]
+        return [*start, *mca(btl="self,ofi", btl_ofi_provider_include="tcp"), *preload]
 
     def environment(self, transport: str) -> dict[str, str]:
-        # Open MPI passes over the tcp provider unless it is named. Its versions 4 and 5 have different parameters.
-        named = {f"OMPI_MCA_{part}_ofi_provider_include": self.provider for part in ("mtl", "opal_common")}
-        loopback = {"FI_PROVIDER": self.provider, "FI_TCP_IFACE": "lo", "FI_NET_IFACE": "lo"}
-        return {**self.base.environment("tcp"), **loopback, **(named if isinstance(self.base, OpenMpi) else {})}
+        return {**self.base.environment("tcp"), **LAB_ENVIRONMENT, "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "rail0"}
 
 
 def own_libfabric(peer: Library) -> Path | None:
@@ -62,19 +63,18 @@ def own_libfabric(peer: Library) -> Path | None:
 
 
 def ofi(session: Session) -> None:
-    """the ofi BTL against each Open MPI's ofi MTL, with Shunt on that one's libfabric"""
+    """in the two-host lab: the ofi BTL against each Open MPI's ofi MTL, on that one's libfabric"""
     shunts = [library for library in session.libraries if isinstance(library, Shunt)]
     if any(not any(shunt.mpirun.parent.parent.glob("lib*/**/shunt/mca_btl_ofi.so")) for shunt in shunts):
         raise BenchError("this Shunt has no ofi BTL: install libfabric-dev and run configure again")
+    require_lab()
     peers = [library for library in session.libraries if library.is_reference]
     wanted = chosen(session, with_unlisted(session, ROWS))
+    keys = [row.key for row in wanted]
     session = replace(session, transports=["ofi"])
     for beside in [[peer] for peer in peers] or [[]]:
         libfabric = own_libfabric(beside[0]) if beside else None
-        libraries = [
-            OnLibfabric(one.name, one.description, one.mpirun, one.compiler, one.program, one, session.provider, libfabric)
-            for one in (*shunts, *beside)
-        ]
-        results = collect(session, [row.key for row in wanted], repeats=13, seconds=0.04, libraries=libraries)
-        title = f"Provider {session.provider} of {libfabric or 'the libfabric of the system'}"
+        libraries = [OnLibfabric.of(library, libfabric) for library in (*shunts, *beside)]
+        results = collect(session, keys, repeats=13, seconds=0.04, libraries=libraries, on_one_host=False)
+        title = f"The tcp provider of {libfabric or 'the libfabric of the system'}"
         print_comparison(session, title, [(row, results) for row in wanted], reference="MTL")

@@ -26,12 +26,12 @@ MODES: dict[str, Callable[[Session], None]] = {
         one_host.crowd,
         one_host.matching,
         one_host.bookkeeping,
-        libfabric.ofi,
         patterns.patterns,
         scale.scale,
         languages.fortran,
         other_abis.abis,
         recovery.recovery,
+        libfabric.ofi,
         two_hosts.faults,
         two_hosts.rails,
         two_hosts.failover,
@@ -102,7 +102,6 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--libraries", type=words, metavar="A,B", help="only these, such as shunt,ompi4,ompi5-ucx,mpich; or all")
     add("--transports", type=words, metavar="A,B", default=list(TRANSPORTS), help="sm, tcp or both")
-    add("--provider", metavar="NAME", default="tcp", help="libfabric's provider in ofi (tcp, on loopback)")
     add("--rows", type=words, metavar="A,B", default=[], help="only these, such as latency,one-way:65536 or drop")
     add("--repeats", type=positive, metavar="N", help="runs of each library; each mode has its own default")
     add("--seconds", type=duration, metavar="S", help="for each measurement in a run")
@@ -152,7 +151,6 @@ def make_session(arguments: argparse.Namespace, folder: Path) -> Session:
         rounds=arguments.rounds,
         time_limit=arguments.time_limit,
         distance=arguments.distance,
-        provider=arguments.provider,
     )
 
 

@@ -33,7 +33,6 @@ class Session:
     rounds: int = 48
     time_limit: float | None = None
     distance: tuple[float, float] | None = None  # only runs with the cores so many seconds apart count
-    provider: str = "tcp"
     shunt_failed: bool = False
 
     def wants(self, key: str) -> bool:
@@ -143,13 +142,14 @@ def collect(
     libraries: Sequence[Library] | None = None,
     source: str = "bench.c",
     threads: bool = False,
+    on_one_host: bool = True,
 ) -> Results:
     """With no keys it times the whole job, as "start"."""
     results = Results(libraries or session.libraries)
     for library in results.libraries:
         library.build(source)
     seconds = session.seconds or seconds
-    options = {"--no-bind": not bind, "--threads": threads, "--distance": bool(keys)}
+    options = {"--no-bind": not bind, "--threads": threads, "--distance": bool(keys) and on_one_host}
     arguments = ["--seconds", str(seconds), *(option for option, given in options.items() if given), *keys]
     limit = session.time_limit or 60 + 2 * ranks + len(keys) * (0.5 + 4 * seconds)
     given_up: set[tuple[str, str]] = set()

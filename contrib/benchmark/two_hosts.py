@@ -32,9 +32,13 @@ FAULTS = {
 }
 
 
-def lab_libraries(session: Session) -> list[Library]:
+def require_lab() -> None:
     if subprocess.run([LAB, "2", "true"], capture_output=True, check=False).returncode != 0:
         raise BenchError(f"'{LAB} 2 true' fails: this mode needs network namespaces, iproute2 and nftables")
+
+
+def lab_libraries(session: Session) -> list[Library]:
+    require_lab()
     libraries = [library for library in session.shunt_and_reference() if library.lab_command()]
     if not libraries:
         raise BenchError("only Shunt and Open MPI's ob1 run in the two-host lab")
