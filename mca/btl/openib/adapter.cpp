@@ -8,7 +8,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <optional>
+#include <filesystem>
+#include <tuple>
 
 #include "framework/util/status.hpp"
 
@@ -16,6 +17,8 @@ namespace shunt::openib {
 namespace {
 
 constexpr std::uint8_t hop_limit = 64;
+constexpr int most_reads_served = 16;
+constexpr int most_gids = 256; // a path has eight bits for the index
 
 Owned<ibv_context> open_device(const std::string& name) {
     const Owned<ibv_device*> list(created(ibv_get_device_list(nullptr), "list the RDMA devices"));
@@ -47,26 +50,75 @@ void allow_destroying_after_unbind() {
     if (access("/sys/class/infiniband_verbs", F_OK) == 0) setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
 }
 
+const char* objection_to(const ibv_device& device) {
+    if (device.transport_type == IBV_TRANSPORT_IB) return "";
+    if (device.transport_type == IBV_TRANSPORT_IWARP) return "it is an iWARP device, which has no datagrams";
+    return "it is neither InfiniBand nor RoCE; the ofi transport drives such devices, EFA among them";
+}
+
+// Entry by entry, as ibv_query_gid_table covers all ports at once and cannot return more than 65,535 bytes.
+std::vector<ibv_gid_entry> read_gids(ibv_context* context, int port, const ibv_port_attr& attributes) {
+    std::vector<ibv_gid_entry> table;
+    for (int index = 0; index < std::min(attributes.gid_tbl_len, most_gids); ++index) {
+        ibv_gid_entry entry{};
+        const int error = ibv_query_gid_ex(context, port, index, &entry, 0);
+        if (error == 0)
+            table.push_back(entry);
+        else if (error != ENODATA)
+            throw VerbsError("read the GID table", error);
+    }
+    return table;
+}
+
+ibv_port_attr query(ibv_context* context, int port) {
+    ibv_port_attr attributes{};
+    check(ibv_query_port(context, port, &attributes), "query the port");
+    return attributes;
+}
+
+// In switchdev mode a device has a further port for each virtual function, up to hundreds. Those have no GID, whereas a
+// RoCE port has at least the one that follows from its MAC address.
+bool is_representor(ibv_context* context, int port) {
+    try {
+        const ibv_port_attr attributes = query(context, port);
+        return attributes.link_layer == IBV_LINK_LAYER_ETHERNET && read_gids(context, port, attributes).empty();
+    } catch (const VerbsError&) { // which is no reason to do without the ports before it
+        return true;
+    }
+}
+
+ibv_mr* register_memory(ibv_pd* domain, const void* data, std::size_t length, unsigned access, const char* action) {
+    const auto address = reinterpret_cast<std::uintptr_t>(data);
+    return created(ibv_reg_mr_iova2(domain, const_cast<void*>(data), length, address, access), action);
+}
+
+struct Region {
+    std::shared_ptr<const Adapter> adapter;
+    Owned<ibv_mr> handle;
+};
+
 } // namespace
 
-std::vector<std::string> device_names() {
+std::map<std::string, std::string> list_devices() {
     allow_destroying_after_unbind();
-    std::vector<std::string> names;
+    std::map<std::string, std::string> devices;
     const Owned<ibv_device*> list(ibv_get_device_list(nullptr));
     for (ibv_device** device = list.get(); device && *device; ++device)
-        if ((*device)->transport_type == IBV_TRANSPORT_IB) names.emplace_back(ibv_get_device_name(*device));
-    std::sort(names.begin(), names.end());
-    return names;
+        devices[ibv_get_device_name(*device)] = objection_to(**device);
+    return devices;
 }
 
-int port_count(const std::string& device) {
+PortCount count_ports(const std::string& device) {
+    const Owned<ibv_context> context = open_device(device);
     ibv_device_attr limits{};
-    check(ibv_query_device(open_device(device).get(), &limits), "query the device");
-    return limits.phys_port_cnt;
+    check(ibv_query_device(context.get(), &limits), "query the device");
+    for (int port = 2; port <= limits.phys_port_cnt; ++port)
+        if (is_representor(context.get(), port)) return {port - 1, limits.phys_port_cnt};
+    return {limits.phys_port_cnt, limits.phys_port_cnt};
 }
 
-Adapter::Adapter(const std::string& device, int port, const Settings& settings)
-    : settings_(settings), port_(port), context_(open_device(device)) {
+Adapter::Adapter(const std::string& device, int port, const Settings& settings, ControlThread& control)
+    : settings_(settings), control_(control), port_(port), context_(open_device(device)) {
     check(ibv_query_device(context_.get(), &limits_), "query the device");
     if (limits_.max_srq == 0) throw VerbsError("use a shared receive queue", EOPNOTSUPP);
     domain_.reset(created(ibv_alloc_pd(context_.get()), "allocate a protection domain"));
@@ -75,20 +127,45 @@ Adapter::Adapter(const std::string& device, int port, const Settings& settings)
     make_non_blocking(completion_fd());
 }
 
+std::uint8_t Adapter::reads_served() const {
+    return std::min(limits_.max_qp_rd_atom, most_reads_served);
+}
+
+std::string Adapter::driver() const {
+    std::error_code error;
+    const std::filesystem::path link = std::filesystem::path(context_->device->ibdev_path) / "device/driver";
+    const std::filesystem::path driver = std::filesystem::read_symlink(link, error);
+    return error ? "software" : driver.filename().string();
+}
+
+std::vector<Event> Adapter::take_events() const {
+    std::vector<Event> events;
+    for (ibv_async_event raw{}; ibv_get_async_event(context_.get(), &raw) == 0; ibv_ack_async_event(&raw)) {
+        Event& event = events.emplace_back(Event{raw.event_type});
+        switch (raw.event_type) {
+        case IBV_EVENT_CQ_ERR: event.queue = raw.element.cq; break;
+        case IBV_EVENT_SRQ_ERR: event.queue = raw.element.srq; break;
+        case IBV_EVENT_QP_FATAL:
+        case IBV_EVENT_QP_REQ_ERR:
+        case IBV_EVENT_QP_ACCESS_ERR:
+        case IBV_EVENT_QP_LAST_WQE_REACHED: event.queue_pair = raw.element.qp->qp_num; break;
+        default: event.port = raw.element.port_num;
+        }
+    }
+    // When the driver lets go of a device, reading fails for good.
+    if (errno != EAGAIN && errno != EINTR) events.push_back({IBV_EVENT_DEVICE_FATAL});
+    return events;
+}
+
 ibv_port_attr Adapter::query_port() const {
-    ibv_port_attr port{};
-    check(ibv_query_port(context_.get(), port_, &port), "query the port");
-    return port;
+    return query(context_.get(), port_);
 }
 
 Link Adapter::link_of(const ibv_port_attr& port) const {
     if (port.state == IBV_PORT_INIT) throw std::runtime_error("the port waits for a subnet manager");
     if (port.state != IBV_PORT_ACTIVE && port.state != IBV_PORT_ACTIVE_DEFER) throw std::runtime_error("port down");
 
-    std::vector<ibv_gid_entry> table(static_cast<std::size_t>(port.gid_tbl_len) * limits_.phys_port_cnt);
-    const ssize_t count = ibv_query_gid_table(context_.get(), table.data(), table.size(), 0);
-    if (count < 0) throw VerbsError("read the GID table", static_cast<int>(-count));
-    table.resize(count);
+    const std::vector<ibv_gid_entry> table = read_gids(context_.get(), port_, port);
     const ibv_gid_entry* gid = choose_gid(table, port_, settings_.gid_index);
     if (!gid && settings_.gid_index >= 0)
         throw Error(Status::bad_input,
@@ -103,23 +180,22 @@ Link Adapter::link_of(const ibv_port_attr& port) const {
         link.location.network != Network::infiniband || (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
     link.gid_index = gid->gid_index;
     link.mtu = port.active_mtu;
-    link.partition_index = partition_index(port);
+    link.partition = partition_of(port);
     link.max_message = port.max_msg_sz;
     return link;
 }
 
-std::uint16_t Adapter::partition_index(const ibv_port_attr& port) const {
-    constexpr std::uint16_t without_membership = 0x7fff;
-    if (settings_.partition_key == 0 || port.link_layer == IBV_LINK_LAYER_ETHERNET) return 0;
-    std::optional<std::uint16_t> limited; // two limited members cannot talk to each other
-    for (std::uint16_t index = 0; index < port.pkey_tbl_len; ++index) {
+Partition Adapter::partition_of(const ibv_port_attr& port) const {
+    if (port.link_layer == IBV_LINK_LAYER_ETHERNET) return {};
+    std::vector<std::uint16_t> table;
+    for (int index = 0; index < port.pkey_tbl_len; ++index) {
         __be16 key = 0;
-        if (ibv_query_pkey(context_.get(), port_, index, &key) != 0) continue;
-        if (((ntohs(key) ^ settings_.partition_key) & without_membership) != 0) continue;
-        if (ntohs(key) > without_membership) return index;
-        if (!limited) limited = index;
+        table.push_back(ibv_query_pkey(context_.get(), port_, index, &key) == 0 ? ntohs(key) : 0);
+        // Each entry is a file to read, and the first is usually the one.
+        if (index == 0 && settings_.partition_key == 0 && is_full_member(table[0])) break;
     }
-    if (limited) return *limited;
+    if (const std::optional<Partition> partition = choose_partition(table, settings_.partition_key)) return *partition;
+    if (settings_.partition_key == 0) throw std::runtime_error("the subnet manager has put the port in no partition");
     throw Error(Status::bad_input,
                 format("the port is not in partition %#x: correct btl_openib_pkey", settings_.partition_key));
 }
@@ -152,18 +228,24 @@ bool Adapter::consume_notifications() const {
     return any;
 }
 
-Owned<ibv_mr> Adapter::pin(const void* data, std::size_t length, unsigned access) const {
-    // Nothing is read before its completion, so the device may reorder its writes, which some hosts need for speed.
-    return Owned<ibv_mr>(ibv_reg_mr_iova2(domain(), const_cast<void*>(data), length,
-                                          reinterpret_cast<std::uintptr_t>(data),
-                                          access | IBV_ACCESS_RELAXED_ORDERING));
+Registration Adapter::pin(const void* data, std::size_t length, unsigned access) const {
+    Owned<ibv_mr> handle(register_memory(domain(), data, length, access, "register memory"));
+    const std::shared_ptr<Region> region = control_.share<Region>(Region{shared_from_this(), std::move(handle)});
+    return {region, region->handle.get()};
 }
 
-PinnedBuffers::PinnedBuffers(const Adapter& adapter, std::size_t count, std::size_t size)
-    : size_(size),
+// Nothing is read before its completion, so the device may reorder its writes, which some hosts need for speed.
+PinnedBuffers::PinnedBuffers(std::shared_ptr<const Adapter> adapter, std::size_t count, std::size_t size)
+    : adapter_(std::move(adapter)),
+      count_(count),
+      size_(size),
       memory_(map_memory(count * size), Unmap{count * size}),
-      region_(adapter.pin(memory_.get(), count * size, IBV_ACCESS_LOCAL_WRITE)) {
-    created(region_.get(), "register eager buffers");
+      region_(register_memory(adapter_->domain(), memory_.get(), count * size,
+                              IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING, "register eager buffers")) {}
+
+// Memory that the device would not let go of stays mapped, so that nothing else is ever put where it may write.
+PinnedBuffers::~PinnedBuffers() {
+    if (!is_gone(ibv_dereg_mr(region_))) std::ignore = memory_.release();
 }
 
 void PinnedBuffers::Unmap::operator()(std::byte* memory) const {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <tuple>
 #include <type_traits>
 
+#include "framework/util/text.hpp"
 #include "mca/btl/btl.h"
 
 namespace shunt::openib {
@@ -15,6 +17,7 @@ static_assert(std::has_unique_object_representations_v<Datagram>, "padding would
 
 constexpr std::uint32_t largest_24_bit = 0xffffff;
 constexpr unsigned subnet_prefix_bits = 64;
+constexpr std::uint16_t partition_number = 0x7fff; // a key without its membership
 
 bool is_valid(const Address& address) {
     return address.version == Address::current_version && address.mailbox <= largest_24_bit &&
@@ -102,8 +105,42 @@ const ibv_gid_entry* choose_gid(std::span<const ibv_gid_entry> table, int port, 
     return best;
 }
 
+// The order of a table can differ from host to host, so beyond its first entry the lowest number is taken.
+std::optional<Partition> choose_partition(std::span<const std::uint16_t> table, std::uint16_t wanted) {
+    const auto standing = [](const Partition& entry) {
+        return std::tuple(!is_full_member(entry.key), entry.index != 0, entry.key);
+    };
+    std::optional<Partition> best;
+    for (std::size_t index = 0; index < table.size(); ++index) {
+        const Partition entry{static_cast<std::uint16_t>(index), table[index]};
+        const int number = entry.key & partition_number;
+        if (number == 0 || (wanted != 0 && number != (wanted & partition_number))) continue;
+        if (!best || standing(entry) < standing(*best)) best = entry;
+    }
+    return best;
+}
+
+std::string partition_conflict(std::uint16_t local, std::uint16_t remote) {
+    if (((local ^ remote) & partition_number) != 0)
+        return format("this port uses partition %#x and the peer's %#x: set btl_openib_pkey to one that both are in",
+                      local, remote);
+    if (is_full_member(local) || is_full_member(remote)) return {};
+    return format("both ports are limited members of partition %#x: set btl_openib_pkey to one with full members",
+                  local);
+}
+
+Ipv4 ipv4_of(const Location& location) {
+    const Gid& gid = location.gid;
+    if (location.network == Network::infiniband || !is_ipv4(gid.data())) return {};
+    return {gid[12], gid[13], gid[14], gid[15]};
+}
+
+std::uint32_t speed_of(const ibv_port_attr& port) {
+    return megabits_per_lane(port.active_speed) * lane_count(port.active_width);
+}
+
 std::uint32_t preference(const ibv_port_attr& port, int distance) {
-    const std::uint32_t megabits = megabits_per_lane(port.active_speed) * lane_count(port.active_width);
+    const std::uint32_t megabits = speed_of(port);
     // Distance itself comes off too, so that the nearer of two distant ports still wins.
     return megabits - megabits / 8 * std::clamp(distance, 0, 4) - std::clamp(distance, 0, 500);
 }

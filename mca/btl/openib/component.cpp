@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 
 #include "framework/util/descriptor.hpp"
 #include "framework/util/status.hpp"
@@ -16,6 +15,12 @@ namespace {
 constexpr const char* no_device =
     "this host has no InfiniBand or RoCE device (ibv_devices lists them; their drivers "
     "are in the package ibverbs-providers)";
+
+constexpr int side_requests_per_look = 64;
+
+bool has_usable(const std::map<std::string, std::string>& devices) {
+    return std::ranges::any_of(devices, [](const auto& device) { return device.second.empty(); });
+}
 
 class Btl : public btl::Adapter<Btl, Endpoint> {
 public:
@@ -31,39 +36,49 @@ public:
 
 private:
     void make_fork_safe() const;
-    std::vector<std::string> add_ports(const std::string& device);
+    void open_side_channel();
+    void add_ports(const std::string& device);
+    void leave_out(const std::string& name, const std::string& reason);
     void fit_under_memlock();
+    void read_side_channel();
 
     Environment environment_;
     Descriptor epoll_;
     std::vector<std::unique_ptr<Port>> ports_;
     std::vector<const shunt_btl_module*> modules_;
+    std::vector<std::string> left_out_;
     bool may_have_slept_ = false;
+    bool must_sweep_ = false;
 };
 
 Btl::Btl(const shunt_btl_host& host) : environment_(host) {
-    const std::vector<std::string> devices = device_names();
-    if (devices.empty()) throw Error(Status::failed, no_device);
+    const std::map<std::string, std::string> devices = list_devices();
+    for (const auto& [device, objection] : devices)
+        if (!objection.empty()) leave_out(device, objection);
+    if (!has_usable(devices)) throw Error(Status::failed, no_device);
     make_fork_safe();
     environment_.memlock = memlock_limit();
+    environment_.registrations.emplace(
+        btl::RegistrationCache::Limits{environment_.settings.registration_cache_size.value_or(
+            btl::RegistrationCache::default_bytes(host.local_size))});
     epoll_.reset(epoll_create1(EPOLL_CLOEXEC));
     if (!epoll_) check(errno, "create an epoll descriptor");
 
-    std::vector<std::string> left_out;
-    for (const std::string& device : devices)
-        for (std::string& reason : add_ports(device)) left_out.push_back(std::move(reason));
-    for (const std::string& reason : left_out) environment_.log(1, "left out: " + reason);
+    for (const auto& [device, objection] : devices)
+        if (objection.empty()) add_ports(device);
     if (ports_.empty()) {
-        const std::string reason = "no port is left to use: " + join(left_out, "; ");
+        const std::string reason = "no port is left to use: " + join(left_out_, "; ");
         if (!environment_.settings.included.empty()) environment_.warn_for_host(reason);
         throw Error(Status::failed, reason);
     }
     fit_under_memlock();
+    open_side_channel();
 
     for (const std::unique_ptr<Port>& port : ports_) {
         port->start(modules_.size());
         modules_.push_back(&port->module());
     }
+    for (const std::unique_ptr<Port>& port : ports_) port->update_exclusivity();
     modules = modules_.data();
     module_count = modules_.size();
     wait_fd = epoll_.get();
@@ -78,24 +93,42 @@ void Btl::make_fork_safe() const {
                          "set RDMAV_FORK_SAFE=1 in the environment");
 }
 
-// Returns the ports that it did not add, with the reason.
-std::vector<std::string> Btl::add_ports(const std::string& device) {
-    const Settings& settings = environment_.settings;
-    const char* filter = settings.included.empty() ? "in btl_openib_if_exclude" : "not in btl_openib_if_include";
-    if (!settings.selects_any_of(device)) return {format("%s is %s", device.c_str(), filter)};
-
-    std::vector<std::string> left_out;
+void Btl::open_side_channel() {
+    if (!environment_.settings.has_side_channel) return;
     try {
-        for (int number = 1, count = port_count(device); number <= count; ++number) {
+        watch(epoll_.get(), environment_.side_channel.emplace().wait_fd());
+    } catch (const VerbsError& error) {
+        environment_.side_channel.reset();
+        environment_.log(1, format("has no side channel: %s", error.what()));
+    }
+}
+
+void Btl::add_ports(const std::string& device) {
+    const Settings& settings = environment_.settings;
+    const char* filter =
+        settings.included.empty() ? "it is in btl_openib_if_exclude" : "it is not in btl_openib_if_include";
+    if (!settings.selects_any_of(device)) return leave_out(device, filter);
+
+    try {
+        const PortCount count = count_ports(device);
+        for (int number = 1; number <= count.physical; ++number) {
             if (settings.selects(device, number))
                 ports_.push_back(std::make_unique<Port>(environment_, device, number, epoll_.get()));
             else
-                left_out.push_back(format("%s:%d is %s", device.c_str(), number, filter));
+                leave_out(format("%s:%d", device.c_str(), number), filter);
         }
+        if (count.all > count.physical)
+            leave_out(format("%s:%d-%d", device.c_str(), count.physical + 1, count.all),
+                      "these ports have no GID, like the representors of a device in switchdev mode");
     } catch (const VerbsError& error) {
-        left_out.push_back(device + ": " + error.what());
+        leave_out(device, error.what());
     }
-    return left_out;
+}
+
+void Btl::leave_out(const std::string& name, const std::string& reason) {
+    left_out_.push_back(name + ": " + reason);
+    environment_.log(1, "left out " + left_out_.back());
+    btl::describe(environment_.host, name, SHUNT_BTL_SKIPPED, reason);
 }
 
 // Eager buffers get half of what may be pinned, and large messages the rest. If that is very little, find out now
@@ -105,17 +138,19 @@ void Btl::fit_under_memlock() {
     environment_.buffer_budget = *environment_.memlock / 2 / ports_.size();
     if (environment_.buffer_budget >= SharedQueues::Sizes::smallest(environment_.settings).bytes()) return;
     try {
-        SharedQueues::create(ports_.front()->adapter(), environment_);
+        const SharedQueues::Sizes sizes = SharedQueues::Sizes::smallest(environment_.settings);
+        const PinnedBuffers trial(ports_.front()->adapter(), sizes.receive_buffers + sizes.send_buffers,
+                                  sizes.buffer_size);
     } catch (const VerbsError& error) {
         const std::string reason = error.what() + environment_.memlock_advice();
         environment_.warn_for_host("not used: " + reason);
+        for (const std::unique_ptr<Port>& port : ports_) leave_out(port->module().device, reason);
         throw Error(Status::no_resources, reason);
     }
 }
 
 std::size_t Btl::write_address(std::uint32_t module, void* bytes) {
-    Port& port = *ports_[module];
-    port.check_link();
+    const Port& port = *ports_[module];
     if (!port.address()) return 0;
     std::memcpy(bytes, &*port.address(), sizeof(Address));
     return sizeof(Address);
@@ -128,11 +163,15 @@ std::uint32_t Btl::rate_reach(std::uint32_t module, const shunt_btl_peer& peer) 
 }
 
 Endpoint* Btl::dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_lane* lane) {
-    try {
-        return &ports_[module]->connect(parse_address(peer.address, peer.address_length), lane);
-    } catch (const std::bad_alloc&) {
-        errno = ENOMEM;
-        return nullptr;
+    return &ports_[module]->connect(parse_address(peer.address, peer.address_length), lane);
+}
+
+void Btl::read_side_channel() {
+    for (int count = 0; environment_.side_channel && count < side_requests_per_look; ++count) {
+        const std::optional<Datagram> datagram = environment_.side_channel->receive();
+        if (!datagram) return;
+        if (datagram->kind != Datagram::Kind::request) continue;
+        for (const std::unique_ptr<Port>& port : ports_) port->on_datagram(*datagram);
     }
 }
 
@@ -140,12 +179,15 @@ Endpoint* Btl::dial(std::uint32_t module, const shunt_btl_peer& peer, shunt_btl_
 int Btl::poll() {
     const bool polled = !std::exchange(may_have_slept_, false) &&
                         std::any_of(ports_.begin(), ports_.end(), [](const auto& port) { return port->has_lanes(); });
+    if (!polled) read_side_channel();
     int events = 0;
     for (const std::unique_ptr<Port>& port : ports_) events += polled ? port->progress() : port->look_around();
     return events;
 }
 
-bool Btl::run_timers(Nanos /*now*/) {
+bool Btl::run_timers(Nanos now) {
+    must_sweep_ = environment_.registrations->sweep(now);
+    read_side_channel();
     bool running = false;
     for (const std::unique_ptr<Port>& port : ports_) {
         port->look_around();
@@ -156,7 +198,7 @@ bool Btl::run_timers(Nanos /*now*/) {
 
 int Btl::arm() {
     may_have_slept_ = true;
-    int shortest = -1;
+    int shortest = must_sweep_ ? btl::RegistrationCache::sweep_milliseconds : -1;
     for (const std::unique_ptr<Port>& port : ports_)
         if (const int limit = port->prepare_to_sleep(); limit >= 0 && (shortest < 0 || limit < shortest))
             shortest = limit;
@@ -164,7 +206,7 @@ int Btl::arm() {
 }
 
 const char* why_unavailable() {
-    return device_names().empty() ? no_device : nullptr;
+    return has_usable(list_devices()) ? nullptr : no_device;
 }
 
 } // namespace

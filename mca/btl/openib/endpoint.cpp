@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "framework/util/assert.hpp"
 #include "mca/btl/openib/port.hpp"
 
 namespace shunt::openib {
@@ -12,22 +13,22 @@ namespace {
 
 constexpr std::uint32_t signal_interval = 16;
 constexpr std::uint32_t control_reserve = 2; // places in the send queue that fragments and reads leave free
-constexpr std::uint32_t first_grant = 4; // the ready-to-use message, or the answer to it, tops this up to a full window
-constexpr std::uint8_t retry_for_ever = 7;   // a receiver with no buffer is slow or stopped, not unreachable
-constexpr std::uint8_t not_ready_delay = 14; // code for 1.28 ms
 constexpr Nanos probe_interval = 200 * millisecond;
 
-// A send carries no header of ours. Its immediate data holds the credits granted, and below them the length of the
-// host's header, which is 0 if the send is only for the credits.
-constexpr unsigned header_length_bits = 8;
-static_assert(SHUNT_BTL_MAX_HEADER < 1 << header_length_bits);
+// A send carries no header of ours, only immediate data. A control message has no bytes and needs no credit.
+//
+//                     31   24 23   21 20       8 7             0
+//   fragment         |   0   | 0 0 L |  credits | header length |   L: it has used the sender's last credit
+//   control message  |   0   | kind  |  count   |       0       |
+constexpr unsigned count_shift = 8, kind_shift = 21;
+constexpr std::uint32_t header_length_mask = (1U << count_shift) - 1;
+constexpr std::uint32_t count_mask = (1U << (kind_shift - count_shift)) - 1;
+constexpr std::uint32_t last_credit = 1U << kind_shift;
+static_assert(SHUNT_BTL_MAX_HEADER <= header_length_mask);
+
+constexpr const char* malformed = "the peer sent a malformed fragment";
 
 enum KeyWord { key_address, key_remote };
-
-void enter_state(ibv_qp* pair, ibv_qp_state state, ibv_qp_attr& attributes, int mask) {
-    attributes.qp_state = state;
-    check(ibv_modify_qp(pair, &attributes, mask | IBV_QP_STATE), "connect a queue pair");
-}
 
 std::string describe(const char* operation, const ibv_wc& completion) {
     if (completion.status == IBV_WC_RETRY_EXC_ERR)
@@ -37,88 +38,98 @@ std::string describe(const char* operation, const ibv_wc& completion) {
 
 } // namespace
 
-Endpoint::Endpoint(Port& port, std::uint64_t id, const Address& peer, State state)
-    : port_(port), state_(state), peer_(peer), local_{.id = id} {}
+enum class Endpoint::Control : std::uint8_t {
+    credits,   // you may send this many more fragments
+    recall,    // give back the credits that you have beyond this many
+    surrender, // the answer: this many will not be used
+    fill,      // send this many fillers
+    filler,
+};
 
-// Only once the queue pair is gone may another connection have its buffers.
+struct Endpoint::Fragment {
+    const void* header;
+    std::size_t header_length;
+    const void* payload;
+    std::size_t length;
+};
+
+Endpoint::Endpoint(Port& port, std::uint64_t id, const Address& peer) : port_(port), peer_(peer), local_{.id = id} {}
+
 Endpoint::~Endpoint() {
-    pair_.reset();
     while (Work* work = work_.pop_front()) queues_->release(*work);
 }
 
-void Endpoint::create_queue_pair(const Adapter& adapter, SharedQueues& queues) {
-    const Settings& settings = port_.environment().settings;
-    queues_ = &queues;
-    depth_ = std::min<std::uint32_t>(settings.credits + 2 * signal_interval, adapter.limits().max_qp_wr);
-
-    // No attribute tells how much a device takes inline: it refuses too much.
-    for (inline_limit_ = settings.max_inline;; inline_limit_ /= 2) {
-        ibv_qp_init_attr wanted{};
-        wanted.send_cq = wanted.recv_cq = queues.completion_queue();
-        wanted.srq = queues.receive_queue();
-        wanted.cap = {.max_send_wr = depth_, .max_send_sge = 2, .max_inline_data = inline_limit_};
-        wanted.qp_type = IBV_QPT_RC;
-        pair_.reset(ibv_create_qp(adapter.domain(), &wanted));
-        if (pair_ || inline_limit_ == 0) break;
-    }
-    local_.queue_pair = created(pair_.get(), "create a queue pair")->qp_num;
-    // Queue pair numbers are reused: a packet from the last connection must not fit this one.
-    local_.first_packet = random_bits() & 0xffffff;
-    granted_ = first_grant;
+void Endpoint::attach(std::shared_ptr<SharedQueues> queues) {
+    queues_ = std::move(queues);
+    window_.emplace(queues_->credits());
+    queues_->grow_for_credits();
 }
 
-void Endpoint::join(const Adapter& adapter, const Link& link, const Datagram& from_peer) {
-    const Settings& settings = port_.environment().settings;
+void Endpoint::adopt(std::shared_ptr<QueuePair> pair, const Link& link) {
+    pair_ = std::move(pair);
+    handle_ = pair_->handle();
+    depth_ = pair_->granted().depth;
+    // hns takes no more inline than fits in one packet.
+    inline_limit_ = std::min(pair_->granted().inline_bytes, bytes_of_mtu(std::min(link.mtu, peer_.mtu)));
+    max_read_ = link.max_message;
+    local_.queue_pair = handle_->qp_num;
+    // Queue pair numbers are reused: a packet from the last connection must not fit this one.
+    local_.first_packet = random_bits() & 0xffffff;
+}
+
+void Endpoint::meet(const Datagram& from_peer) {
     peer_ = from_peer.from;
+    inline_limit_ = std::min(inline_limit_, bytes_of_mtu(peer_.mtu));
     remote_ = from_peer.terminal;
     credits_ = from_peer.credits;
-    max_read_ = link.max_message;
-
-    ibv_qp_attr attributes{};
-    attributes.pkey_index = link.partition_index;
-    attributes.port_num = adapter.port();
-    attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE; // for probes; no memory is writable
-    enter_state(pair_.get(), IBV_QPS_INIT, attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-
-    attributes.ah_attr = adapter.path(link, peer_.location);
-    attributes.path_mtu = static_cast<ibv_mtu>(std::min(link.mtu, peer_.mtu));
-    attributes.dest_qp_num = remote_.queue_pair;
-    attributes.rq_psn = remote_.first_packet;
-    attributes.max_dest_rd_atomic = port_.address()->reads_served;
-    attributes.min_rnr_timer = not_ready_delay;
-    enter_state(pair_.get(), IBV_QPS_RTR, attributes,
-                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-                    IBV_QP_MIN_RNR_TIMER);
-
-    attributes.timeout = settings.ack_timeout;
-    attributes.retry_cnt = settings.retry_count;
-    attributes.rnr_retry = retry_for_ever;
-    attributes.sq_psn = local_.first_packet;
-    attributes.max_rd_atomic = std::min<int>(adapter.limits().max_qp_init_rd_atom, peer_.reads_served);
-    enter_state(pair_.get(), IBV_QPS_RTS, attributes,
-                IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 void Endpoint::send_ready_to_use() {
     state_ = State::ready;
-    ready_to_use_pending_ = true;
-    send_credits();
+    owes_ready_to_use_ = true;
+    send_what_is_due();
 }
 
 void Endpoint::close() {
     port_.close(*this);
 }
 
+shunt_btl_result Endpoint::begin_close() {
+    return port_.begin_close(*this) ? SHUNT_BTL_DONE : SHUNT_BTL_PENDING;
+}
+
 shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, const void* payload, std::size_t length,
                                 void* /*token*/) {
-    if (state_ != State::ready) [[unlikely]]
-        return SHUNT_BTL_AGAIN;
-    if (credits_ == 0) [[unlikely]] {
-        starved_ = true;
-        return SHUNT_BTL_AGAIN;
+    const Fragment fragment{header, header_length, payload, length};
+    if (is_in_burst_) [[unlikely]] {
+        is_in_burst_ = false;
+        if (queues_->chain().length != 0) {
+            const shunt_btl_result result = add_to_chain(fragment);
+            post_chain();
+            return result;
+        }
     }
-    const bool is_inline = header_length + length <= inline_limit_;
-    Work* work = take_work(!is_inline, control_reserve);
+    return send_now(fragment);
+}
+
+// The first of a burst leaves at once, so that the wire is busy while the rest are copied.
+shunt_btl_result Endpoint::send_more(const void* header, std::size_t header_length, const void* payload,
+                                     std::size_t length, void* /*token*/) {
+    const Fragment fragment{header, header_length, payload, length};
+    if (!is_in_burst_) {
+        const shunt_btl_result result = send_now(fragment);
+        is_in_burst_ = result == SHUNT_BTL_DONE;
+        return result;
+    }
+    const shunt_btl_result result = add_to_chain(fragment);
+    is_in_burst_ = result == SHUNT_BTL_DONE;
+    if (!is_in_burst_ || queues_->chain().length == SendChain::longest) post_chain();
+    return result;
+}
+
+inline shunt_btl_result Endpoint::send_now(const Fragment& fragment) {
+    const bool is_inline = fragment.header_length + fragment.length <= inline_limit_;
+    Work* work = admit(!is_inline);
     if (!work) [[unlikely]]
         return SHUNT_BTL_AGAIN;
 
@@ -126,26 +137,71 @@ shunt_btl_result Endpoint::send(const void* header, std::size_t header_length, c
     ibv_send_wr request; // not cleared, which would cost as much as filling it in
     request.sg_list = parts;
     request.opcode = IBV_WR_SEND_WITH_IMM;
-    request.imm_data = immediate(header_length);
+    request.imm_data = immediate(fragment.header_length);
     if (is_inline) {
-        parts[0] = gather(header, header_length, 0);
-        parts[1] = gather(payload, length, 0);
-        request.num_sge = length == 0 ? 1 : 2;
+        parts[0] = gather(fragment.header, fragment.header_length, 0);
+        parts[1] = gather(fragment.payload, fragment.length, 0);
+        request.num_sge = fragment.length == 0 ? 1 : 2;
         request.send_flags = IBV_SEND_INLINE;
     } else {
-        std::memcpy(work->buffer, header, header_length);
-        if (length != 0) std::memcpy(work->buffer + header_length, payload, length);
-        parts[0] = gather(work->buffer, header_length + length, queues_->buffer_key());
+        parts[0] = copy_in(*work, fragment);
         request.num_sge = 1;
         request.send_flags = 0;
     }
-    --credits_;
-    return post(*work, request, false) ? SHUNT_BTL_DONE : SHUNT_BTL_AGAIN;
+    track(*work, request, false);
+    return post(request) ? SHUNT_BTL_DONE : SHUNT_BTL_AGAIN;
+}
+
+// Never inline, as the host's memory would then have to last until the chain is posted.
+shunt_btl_result Endpoint::add_to_chain(const Fragment& fragment) {
+    Work* work = admit(true);
+    if (!work) return SHUNT_BTL_AGAIN;
+    SendChain& chain = queues_->chain();
+    const std::size_t place = chain.length++;
+    chain.parts[place] = copy_in(*work, fragment);
+    ibv_send_wr& request = chain.requests[place];
+    request = {.sg_list = &chain.parts[place], .num_sge = 1, .opcode = IBV_WR_SEND_WITH_IMM};
+    request.imm_data = immediate(fragment.header_length);
+    track(*work, request, false);
+    if (place != 0) chain.requests[place - 1].next = &request;
+    return SHUNT_BTL_DONE;
+}
+
+void Endpoint::post_chain() {
+    SendChain& chain = queues_->chain();
+    if (std::exchange(chain.length, 0) != 0) post(chain.requests.front());
+}
+
+// Takes a credit and a Work for one fragment, or returns null.
+inline Work* Endpoint::admit(bool with_buffer) {
+    if (state_ != State::ready) [[unlikely]]
+        return nullptr;
+    if (credits_ == 0) [[unlikely]] {
+        starved_ = true;
+        return nullptr;
+    }
+    Work* work = take_work(with_buffer, control_reserve);
+    if (work) [[likely]]
+        --credits_;
+    return work;
+}
+
+inline ibv_sge Endpoint::copy_in(const Work& work, const Fragment& fragment) {
+    std::byte* buffer = work.buffer.data;
+    std::memcpy(buffer, fragment.header, fragment.header_length);
+    if (fragment.length != 0) std::memcpy(buffer + fragment.header_length, fragment.payload, fragment.length);
+    return gather(buffer, fragment.header_length + fragment.length, work.buffer.key);
+}
+
+// Every fragment tops the peer's credits up, so traffic in both directions needs no messages for them.
+inline std::uint32_t Endpoint::immediate(std::size_t header_length) {
+    owes_ready_to_use_ = false;
+    return htonl((credits_ == 0 ? last_credit : 0) | window_->top_up() << count_shift | header_length);
 }
 
 shunt_btl_result Endpoint::expose(const void* data, std::size_t length, shunt_btl_key& key, void*& exposure) {
     if (length < port_.environment().settings.min_rdma_size) return SHUNT_BTL_DECLINED;
-    Owned<ibv_mr> region = state_ == State::ready ? pin(data, length, IBV_ACCESS_REMOTE_READ) : nullptr;
+    Registration region = state_ == State::ready ? pin(data, length, IBV_ACCESS_REMOTE_READ) : nullptr;
     if (!region) return SHUNT_BTL_DECLINED;
     key = {};
     key.words[key_address] = reinterpret_cast<std::uintptr_t>(data);
@@ -153,6 +209,15 @@ shunt_btl_result Endpoint::expose(const void* data, std::size_t length, shunt_bt
     exposure = region.get();
     exposures_.emplace(exposure, std::move(region));
     return SHUNT_BTL_DONE;
+}
+
+void Endpoint::withdraw(void* exposure) {
+    if (const auto found = exposures_.find(exposure); found != exposures_.end()) exposures_.erase(found);
+    port_.await_unpinning();
+}
+
+bool Endpoint::withdraw_all() {
+    return !std::exchange(exposures_, {}).empty();
 }
 
 shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shunt_btl_key& key, std::uint64_t offset,
@@ -172,16 +237,17 @@ shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shu
     ibv_sge part = gather(destination, length, work->destination->lkey);
     ibv_send_wr request{.sg_list = &part, .num_sge = 1, .opcode = IBV_WR_RDMA_READ};
     request.wr.rdma = {key.words[key_address] + offset, static_cast<std::uint32_t>(key.words[key_remote])};
-    return post(*work, request, true) ? SHUNT_BTL_PENDING : SHUNT_BTL_AGAIN;
+    track(*work, request, true);
+    if (!post(request)) {
+        work->destination.reset(); // the host is told that nothing was taken
+        return SHUNT_BTL_AGAIN;
+    }
+    last_read_ = work;
+    return SHUNT_BTL_PENDING;
 }
 
-// The host's memory is registered for one range and no longer, so no registration can outlive a mapping.
-Owned<ibv_mr> Endpoint::pin(const void* data, std::size_t length, unsigned access) {
-    if (length == 0 || length > max_read_) return nullptr;
-    Owned<ibv_mr> region = port_.adapter().pin(data, length, access);
-    if (!region && (errno == ENOMEM || errno == EPERM))
-        port_.environment().warn_of_memlock("large messages cannot be pinned and are copied, which is slower");
-    return region;
+Registration Endpoint::pin(const void* data, std::size_t length, unsigned access) {
+    return length == 0 || length > max_read_ ? nullptr : port_.pin(data, length, access);
 }
 
 void Endpoint::on_receive(const ibv_wc& completion) {
@@ -190,24 +256,47 @@ void Endpoint::on_receive(const ibv_wc& completion) {
         return fail_for("receive", completion);
 
     const std::uint32_t word = ntohl(completion.imm_data);
-    const std::size_t header_length = word & ((1U << header_length_bits) - 1);
-    const bool is_fragment = header_length != 0;
+    const std::size_t header_length = word & header_length_mask;
+    const std::uint32_t count = word >> count_shift & count_mask;
     if (!(completion.wc_flags & IBV_WC_WITH_IMM) || header_length > SHUNT_BTL_MAX_HEADER ||
-        header_length > completion.byte_len || (is_fragment && granted_ == 0)) [[unlikely]]
-        return fail("the peer sent a malformed fragment");
+        header_length > completion.byte_len || (header_length != 0 && !window_->take_back(1))) [[unlikely]]
+        return fail(malformed);
 
-    const shunt_btl_host& host = port_.environment().host;
     if (state_ == State::answering) [[unlikely]] {
         state_ = State::ready;
         port_.hand_over(*this);
         if (!lane) return fail("not wanted");
     }
-    credits_ += word >> header_length_bits;
+    if (header_length == 0) return on_control(static_cast<Control>(word >> kind_shift), count);
+
+    credits_ += count;
     if (credits_ != 0) starved_ = false;
-    if (!is_fragment) return;
-    --granted_;
+    if ((word & last_credit) != 0) [[unlikely]] {
+        window_->widen();
+        queues_->grow_for_credits();
+    }
     const std::byte* fragment = queues_->fragment_of(completion);
-    host.received(lane, fragment, header_length, fragment + header_length, completion.byte_len - header_length);
+    port_.environment().host.received(lane, fragment, header_length, fragment + header_length,
+                                      completion.byte_len - header_length);
+}
+
+void Endpoint::on_control(Control kind, std::uint32_t count) {
+    switch (kind) {
+    case Control::credits:
+        credits_ += count;
+        if (credits_ != 0) starved_ = false;
+        return;
+    case Control::recall: recalled_to_ = count; return;
+    case Control::surrender:
+        if (!std::exchange(awaits_surrender_, false) || !window_->take_back(count)) break;
+        return window_->rebalance();
+    case Control::fill: fillers_owed_ = count; return;
+    case Control::filler:
+        if (fillers_awaited_ == 0) break;
+        --fillers_awaited_;
+        return;
+    }
+    fail(malformed);
 }
 
 // Requests finish in order, so this completion stands for all the unsignalled ones before it.
@@ -221,17 +310,37 @@ void Endpoint::on_work_finished(const ibv_wc& completion) {
         const bool was_read = work.destination != nullptr;
         void* token = work.token;
         queues_->release(work);
-        if (was_read && state_ == State::ready) port_.environment().host.completed(lane, token);
         finished = &work;
+        if (!was_read) [[likely]]
+            continue;
+        if (last_read_ == &work) last_read_ = nullptr;
+        port_.await_unpinning();
+        if (state_ == State::ready)
+            port_.environment().host.completed(lane, token);
+        else
+            port_.note_news();
     }
 }
 
-void Endpoint::return_credits() {
-    if (state_ == State::ready && (2 * granted_ <= port_.credit_window() || ready_to_use_pending_)) send_credits();
+void Endpoint::send_what_is_due() {
+    if (state_ != State::ready) return;
+    if ((window_->is_half_empty() || owes_ready_to_use_) && send_control(Control::credits, 0))
+        owes_ready_to_use_ = false;
+    if (recalled_to_) [[unlikely]] {
+        const std::uint32_t surplus = credits_ - std::min(credits_, *recalled_to_);
+        if (send_control(Control::surrender, surplus)) {
+            credits_ -= surplus;
+            recalled_to_.reset();
+        }
+    }
+    while (fillers_owed_ != 0 && send_control(Control::filler, 0)) --fillers_owed_;
 }
 
 bool Endpoint::keep_moving(Nanos now) {
-    return_credits();
+    window_->rebalance();
+    send_what_is_due();
+    if (window_->needs_recall() && !awaits_surrender_)
+        awaits_surrender_ = send_control(Control::recall, window_->size());
     if (unsignalled_ != 0 && queues_->scarce()) probe();
 
     // With no credits nothing is sent, and a dead link would look like a peer that is merely not reading.
@@ -240,15 +349,45 @@ bool Endpoint::keep_moving(Nanos now) {
         probe();
         deadline = now + probe_interval;
     }
-    return starved_ || granted_ == 0 || ready_to_use_pending_;
+    return starved_ || window_->granted() == 0 || owes_ready_to_use_ || recalled_to_ || fillers_owed_ != 0;
+}
+
+void Endpoint::give_up_unused() {
+    window_->narrow_if_idle();
+    if (unsignalled_ != 0 && queues_->has_extra_send_buffers()) probe(); // its completion frees their buffers
+}
+
+void Endpoint::ask_for_fillers(std::uint32_t count) {
+    if (send_control(Control::fill, count)) fillers_awaited_ = count;
+}
+
+// A peer that has stopped sends nothing, and so is sent only a few of these. Credits are counted once there is room.
+bool Endpoint::send_control(Control kind, std::uint32_t count) {
+    Work* work = state_ == State::ready ? take_work(false, 0) : nullptr;
+    if (!work) return false;
+    if (kind == Control::credits) count = window_->top_up();
+    SHUNT_ASSERT(count <= count_mask);
+    ibv_send_wr request{.opcode = IBV_WR_SEND_WITH_IMM};
+    request.imm_data = htonl(static_cast<std::uint32_t>(kind) << kind_shift | count << count_shift);
+    track(*work, request, false);
+    return post(request);
+}
+
+// A write of no bytes: the peer's adapter acknowledges it unaided, and it takes none of the peer's buffers.
+void Endpoint::probe() {
+    Work* work = state_ == State::ready ? take_work(false, 0) : nullptr;
+    if (!work) return;
+    ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+    track(*work, request, true);
+    post(request);
 }
 
 void Endpoint::fail(std::string reason) {
-    if (state_ == State::draining || (state_ == State::failed && !failure_is_symptom_)) return;
+    if (is_closing() || (state_ == State::failed && !failure_is_symptom_)) return;
     state_ = State::failed;
     failure_ = std::move(reason);
     failure_is_symptom_ = false;
-    port_.note_failure();
+    port_.note_news();
 }
 
 void Endpoint::fail_with_symptom(std::string symptom) {
@@ -265,21 +404,11 @@ void Endpoint::fail_for(const char* operation, const ibv_wc& completion) {
         fail(describe(operation, completion));
 }
 
-// In the error state the queue pair starts nothing new, and deregistration returns only when the device has let go.
-bool Endpoint::fence() {
-    state_ = State::draining;
-    ibv_qp_attr stopped{.qp_state = IBV_QPS_ERR};
-    if (remote_.id == 0 || queues_->broken() || ibv_modify_qp(pair_.get(), &stopped, IBV_QP_STATE) != 0) return false;
-    exposures_.clear();
-    for (Work& work : work_) work.destination.reset();
-    return true;
-}
-
 Work* Endpoint::take_work(bool with_buffer, std::uint32_t keep_free) {
     return outstanding_ + keep_free < depth_ ? queues_->take_work(*this, with_buffer) : nullptr;
 }
 
-bool Endpoint::post(Work& work, ibv_send_wr& request, bool must_signal) {
+inline void Endpoint::track(Work& work, ibv_send_wr& request, bool must_signal) {
     ++outstanding_;
     if (must_signal || ++unsignalled_ == signal_interval || outstanding_ + control_reserve >= depth_ ||
         queues_->scarce()) {
@@ -289,37 +418,15 @@ bool Endpoint::post(Work& work, ibv_send_wr& request, bool must_signal) {
     request.wr_id = reinterpret_cast<std::uintptr_t>(&work);
     request.next = nullptr;
     work_.push_back(work);
+}
 
+bool Endpoint::post(ibv_send_wr& first) {
+    SHUNT_ASSERT(queues_->chain().length == 0);
     ibv_send_wr* refused = nullptr;
-    const int error = ibv_post_send(pair_.get(), &request, &refused);
-    if (error != 0) [[unlikely]] {
-        work.destination.reset(); // the host is told that nothing was taken
+    const int error = ibv_post_send(handle_, &first, &refused);
+    if (error != 0) [[unlikely]]
         fail_with_symptom(VerbsError("post a request", error).what());
-    }
     return error == 0;
-}
-
-// Every send tops the peer's credits up, so traffic in both directions needs no messages for them.
-std::uint32_t Endpoint::immediate(std::size_t header_length) {
-    const std::uint32_t grant = std::max(port_.credit_window(), granted_) - granted_;
-    granted_ += grant;
-    ready_to_use_pending_ = false;
-    return htonl(grant << header_length_bits | header_length);
-}
-
-// It needs no credit itself: a peer that has stopped sends nothing, and so is sent no more of these.
-void Endpoint::send_credits() {
-    Work* work = take_work(false, 0);
-    if (!work) return;
-    ibv_send_wr request{.opcode = IBV_WR_SEND_WITH_IMM};
-    request.imm_data = immediate(0);
-    post(*work, request, false);
-}
-
-// A write of no bytes: the peer's adapter acknowledges it unaided, and it takes none of the peer's buffers.
-void Endpoint::probe() {
-    ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
-    if (Work* work = state_ == State::ready ? take_work(false, 0) : nullptr) post(*work, request, true);
 }
 
 } // namespace shunt::openib

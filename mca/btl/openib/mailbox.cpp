@@ -21,37 +21,51 @@ void discard_completions(ibv_cq* queue) {
 
 } // namespace
 
-Mailbox::Mailbox(const Adapter& adapter, const Link& link)
-    : adapter_(adapter),
+Mailbox::Mailbox(std::shared_ptr<const Adapter> adapter, const Link& link)
+    : adapter_(std::move(adapter)),
       link_(link),
-      slots_(adapter, receive_slots + send_slots, slot_size),
-      routes_(adapter),
-      sent_(adapter.create_completion_queue(send_slots)),
-      received_(adapter.create_completion_queue(receive_slots)) {
+      slots_(adapter_, receive_slots + send_slots, slot_size),
+      routes_(*adapter_),
+      sent_(adapter_->create_completion_queue(send_slots)),
+      received_(adapter_->create_completion_queue(receive_slots)) {
     ibv_qp_init_attr wanted{};
     wanted.send_cq = sent_.get();
     wanted.recv_cq = received_.get();
     wanted.cap = {.max_send_wr = send_slots, .max_recv_wr = receive_slots, .max_send_sge = 1, .max_recv_sge = 1};
     wanted.qp_type = IBV_QPT_UD;
     wanted.sq_sig_all = 1;
-    pair_.reset(created(ibv_create_qp(adapter.domain(), &wanted), "create a datagram queue pair"));
-    restart();
+    pair_.reset(created(ibv_create_qp(adapter_->domain(), &wanted), "create a datagram queue pair"));
+    reset_queue_pair(link.partition.index);
 }
 
 void Mailbox::move_to(const Link& link) {
     forget_routes();
-    if (std::exchange(link_, link).partition_index != link.partition_index) restart();
+    if (std::exchange(link_, link).partition != link.partition) restart();
 }
 
 void Mailbox::restart() {
+    ++restarts_pending_;
+    sends_finished_ = sends_posted_;
+    const std::shared_ptr<Mailbox> self = shared_from_this();
+    adapter_->control().post([self, index = link_.partition.index] { self->reset_queue_pair(index); },
+                             [self](std::future<void> outcome) {
+                                 --self->restarts_pending_;
+                                 try {
+                                     outcome.get();
+                                 } catch (const VerbsError&) {
+                                     self->failure_ = std::current_exception();
+                                 }
+                             });
+}
+
+void Mailbox::reset_queue_pair(std::uint16_t partition_index) {
     enter_state(pair_.get(), IBV_QPS_RESET);
     discard_completions(sent_.get());
     discard_completions(received_.get());
-    sends_finished_ = sends_posted_;
 
     ibv_qp_attr attributes{};
-    attributes.pkey_index = link_.partition_index;
-    attributes.port_num = adapter_.port();
+    attributes.pkey_index = partition_index;
+    attributes.port_num = adapter_->port();
     attributes.qkey = queue_key;
     enter_state(pair_.get(), IBV_QPS_INIT, attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
     for (std::uint32_t slot = 0; slot < receive_slots; ++slot) post_receive(slot);
@@ -61,7 +75,8 @@ void Mailbox::restart() {
 }
 
 void Mailbox::send(const Address& to, const Datagram& datagram) {
-    reap_sends();
+    if (restarts_pending_ == 0) reap_sends();
+    if (restarts_pending_ != 0) return;
     ibv_ah* route = routes_.find(link_, to.location);
     if (!route || sends_posted_ - sends_finished_ == send_slots) return;
 
@@ -75,7 +90,9 @@ void Mailbox::send(const Address& to, const Datagram& datagram) {
 }
 
 std::optional<Datagram> Mailbox::receive() {
+    if (failure_) std::rethrow_exception(failure_);
     if (sends_finished_ != sends_posted_) reap_sends(); // a failed send may have stopped the queue pair
+    if (restarts_pending_ != 0) return std::nullopt;
     if (sends_finished_ == sends_posted_) routes_.sweep();
     for (ibv_wc completion{}; ibv_poll_cq(received_.get(), 1, &completion) > 0;) {
         if (completion.status != IBV_WC_SUCCESS) {

@@ -8,12 +8,13 @@
 
 namespace shunt::openib {
 
-// Its functions throw VerbsError.
-class Mailbox {
+// It is made and destroyed on the control thread. Its functions throw VerbsError.
+class Mailbox : public std::enable_shared_from_this<Mailbox> {
 public:
-    Mailbox(const Adapter& adapter, const Link& link);
+    Mailbox(std::shared_ptr<const Adapter> adapter, const Link& link);
 
     std::uint32_t number() const { return pair_->qp_num; }
+    bool has_queue(const void* queue) const { return queue == sent_.get() || queue == received_.get(); }
 
     void move_to(const Link& link);
     // The next datagram looks for its route anew.
@@ -28,18 +29,21 @@ public:
     bool request_notification() { return ibv_req_notify_cq(received_.get(), 0) == 0; }
 
 private:
-    // Brings the queue pair back from an error, under the same number. Datagrams on their way are lost.
+    // Has the queue pair brought back from an error, under the same number. Datagrams are lost meanwhile.
     void restart();
+    void reset_queue_pair(std::uint16_t partition_index);
     void post_receive(std::uint64_t slot);
     void reap_sends();
 
-    const Adapter& adapter_;
+    std::shared_ptr<const Adapter> adapter_;
     Link link_;
     PinnedBuffers slots_;
     Routes routes_;
     Owned<ibv_cq> sent_, received_;
     Owned<ibv_qp> pair_;
     std::uint64_t sends_posted_ = 0, sends_finished_ = 0;
+    int restarts_pending_ = 0;   // while there are any, the queues are the control thread's
+    std::exception_ptr failure_; // of a restart, for receive() to throw
 };
 
 } // namespace shunt::openib

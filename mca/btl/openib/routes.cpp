@@ -68,7 +68,9 @@ void Routes::forget_all() {
 }
 
 void Routes::sweep() {
-    std::erase_if(forgotten_, [](const std::unique_ptr<Route>& route) { return !route->is_searching(); });
+    for (std::unique_ptr<Route>& route : forgotten_)
+        if (!route->is_searching()) adapter_.control().discard(std::move(route));
+    std::erase(forgotten_, nullptr);
 }
 
 } // namespace shunt::openib

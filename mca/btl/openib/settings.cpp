@@ -26,12 +26,16 @@ constexpr shunt_parameter declared[] = {
     {"btl_openib_eager_limit", integer, "32k", "Longer messages wait for their receive", 0, 1 << 30},
     {"btl_openib_min_rdma_size", integer, "64k",
      "Shorter ranges are copied through the eager buffers, which spares both sides a registration", 0, 1 << 30},
+    {"btl_openib_registration_cache_size", integer, "-1",
+     "The most of the program's memory that stays registered between transfers; -1 suits the host, and 0 keeps none",
+     -1, INT64_MAX},
     {"btl_openib_max_send_size", integer, "16k", "The payload of one eager buffer", SHUNT_BTL_MIN_PAYLOAD, 1 << 20},
     {"btl_openib_max_inline_data", integer, "220",
      "Fragments up to this size are written into the work request, if the device allows it", 0, 1024},
-    {"btl_openib_receive_buffers", integer, "512", "Eager buffers for receiving, per port, shared by all peers", 16,
+    {"btl_openib_receive_buffers", integer, "512",
+     "The most eager buffers for receiving, per port, shared by all peers", 16, 1 << 16},
+    {"btl_openib_send_buffers", integer, "128", "The most eager buffers for sending, per port, shared by all peers", 8,
      1 << 16},
-    {"btl_openib_send_buffers", integer, "128", "Eager buffers for sending, per port, shared by all peers", 8, 1 << 16},
     {"btl_openib_credits", integer, "64", "The most fragments that one peer may have on their way here", 4, 4096},
     {"btl_openib_ib_timeout", integer, "15", "One try waits 4.096 us * 2^N for the peer's adapter to acknowledge", 1,
      31},
@@ -39,9 +43,17 @@ constexpr shunt_parameter declared[] = {
      "Tries after the first before a lane fails. Soft-RoCE takes 7 as for ever", 0, 7},
     {"btl_openib_connect_timeout", SHUNT_PARAMETER_SECONDS, "2",
      "How long a peer may take to answer a connection request"},
+    {"btl_openib_command_timeout", SHUNT_PARAMETER_SECONDS, "0.5",
+     "How long traffic waits for the adapter to register memory, before that range is copied"},
+    {"btl_openib_idle_time", SHUNT_PARAMETER_SECONDS, "2",
+     "Eager buffers and credits that go unused for this long are given up; 0 keeps them"},
+    {"btl_openib_side_channel", SHUNT_PARAMETER_BOOLEAN, "1",
+     "Open a UDP socket, by which two ports find each other again after both have changed their address"},
     {"btl_openib_gid_index", integer, "-1",
      "The entry of the GID table to use; -1 prefers RoCE v2 on IPv4, then on IPv6", -1, 255},
-    {"btl_openib_pkey", integer, "0", "The InfiniBand partition; 0 takes the first in the port's table", 0, 0xffff},
+    {"btl_openib_pkey", integer, "0",
+     "The InfiniBand partition; 0 takes the first in the port's table, or if that is a limited membership, a full one",
+     0, 0xffff},
     {"btl_openib_ib_service_level", integer, "0", "The service level, which on RoCE is the VLAN priority", 0, 15},
     {"btl_openib_traffic_class", integer, "0", "The traffic class on RoCE: four times the DSCP, plus the ECN bits", 0,
      255},
@@ -109,6 +121,11 @@ Settings::Settings(const shunt_btl_host& host)
     partition_key = number("btl_openib_pkey");
     gid_index = number("btl_openib_gid_index");
     connect_timeout = number("btl_openib_connect_timeout");
+    command_timeout = number("btl_openib_command_timeout");
+    idle_time = number("btl_openib_idle_time");
+    if (const std::int64_t size = number("btl_openib_registration_cache_size"); size >= 0)
+        registration_cache_size = size;
+    has_side_channel = number("btl_openib_side_channel") != 0;
 }
 
 bool Settings::selects(const std::string& device, int port) const {

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "framework/util/clock.hpp"
+#include "mca/btl/base/registration_cache.hpp"
 #include "mca/btl/btl.h"
+#include "mca/btl/openib/side_channel.hpp"
 
 namespace shunt::openib {
 
@@ -45,9 +47,11 @@ struct Settings {
     std::uint32_t exclusivity, eager_limit, max_send_size, max_inline, min_rdma_size;
     std::uint32_t receive_buffers, send_buffers, credits;
     std::uint8_t ack_timeout, retry_count, service_level, traffic_class;
-    std::uint16_t partition_key; // 0 for the first in the port's table
+    std::uint16_t partition_key; // 0 to choose
     int gid_index;               // -1 to choose
-    Nanos connect_timeout;
+    Nanos connect_timeout, command_timeout, idle_time;
+    bool has_side_channel;
+    std::optional<std::size_t> registration_cache_size;
 };
 
 // How many bytes this process may pin, if there is a limit. Raises the soft limit as far as the hard one first.
@@ -70,7 +74,10 @@ public:
     const shunt_btl_host& host;
     const Settings settings;
     std::optional<std::uint64_t> memlock;
-    std::uint64_t buffer_budget = UINT64_MAX; // the bytes that one port's eager buffers should stay within
+    std::uint64_t buffer_budget = UINT64_MAX;            // the bytes that one port's eager buffers should stay within
+    std::optional<btl::RegistrationCache> registrations; // from when the limit is known
+    std::optional<SideChannel> side_channel;
+    std::uint32_t top_speed = 0; // of any port so far, in Mbit/s
 
 private:
     bool warned_of_memlock_ = false;

@@ -19,6 +19,7 @@ public:
     VerbsError(const std::string& action, int error)
         : std::runtime_error("cannot " + action + ": " + error_text(error)), error_(error) {}
 
+    int number() const { return error_; }
     // The kernel's answers when the memlock limit is too low, or is zero.
     bool is_about_memory() const { return error_ == ENOMEM || error_ == EPERM; }
 
@@ -36,6 +37,11 @@ T* created(T* object, const char* action) {
 // For a verb that returns an errno value.
 inline void check(int error, const char* action) {
     if (error != 0) throw VerbsError(action, error);
+}
+
+// For the result of a verb that destroys. With EIO the driver has let go of the device, and took the object back first.
+inline bool is_gone(int error) {
+    return error == 0 || error == EIO;
 }
 
 // Once the device is gone the kernel has taken the object back itself, and these free only the library's part.

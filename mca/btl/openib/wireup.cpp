@@ -1,10 +1,12 @@
-// How a port makes and ends connections.
+// How a port makes connections.
 //
 // The side that connects makes a queue pair and repeats a request to the peer's mailbox until a reply comes. The peer
-// makes its own queue pair for the first copy, and replies to every copy. The first side then sends a ready-to-use
-// message (RTU) over the connection, and only that makes the peer offer it to its host, so neither side ever sends to a
-// queue pair that is not ready. Whoever closes says so in one datagram; if that is lost, the other side finds out when
-// it next sends.
+// makes its own queue pair for the first copy, and answers every copy: with `wait` until that is ready, and then with a
+// reply. The first side then sends a ready-to-use message over the connection, and only that makes the peer offer it to
+// its host, so neither side ever sends to a queue pair that is not ready.
+//
+// When thousands of ranks connect at once, their commands queue up in the adapters. That time does not count towards
+// btl_openib_connect_timeout at either end, as long as each single command takes less.
 #include <algorithm>
 
 #include "mca/btl/openib/port.hpp"
@@ -13,27 +15,26 @@ namespace shunt::openib {
 namespace {
 
 using State = Endpoint::State;
+using Kind = Datagram::Kind;
 
 constexpr Nanos shortest_repeat = 20 * millisecond, longest_repeat = 200 * millisecond;
-constexpr Nanos drain_limit = 100 * millisecond; // for drivers that do not say when a queue pair has drained
-constexpr std::uint32_t smallest_window = 4;
 constexpr int datagrams_per_look = 256;
+constexpr int commands_until_hung = 4; // in units of btl_openib_command_timeout
 
 } // namespace
 
 Endpoint& Port::connect(const std::optional<Address>& peer, shunt_btl_lane* lane) {
-    check_link();
-    Endpoint& endpoint = add(peer.value_or(Address{}), State::requesting);
+    Endpoint& endpoint = add(peer.value_or(Address{}));
     endpoint.lane = lane;
     ++lane_count_;
-    if (!link_) {
+    if (!link_)
         endpoint.fail(trouble_);
-    } else if (!peer) {
+    else if (!peer)
         endpoint.fail("the peer's address is malformed, or from another version of Shunt");
-    } else {
-        give_queue_pair(endpoint);
-        if (endpoint.state() == State::requesting) repeat_request(endpoint, monotonic_now());
-    }
+    else if (std::string conflict = partition_conflict(link_->partition.key, peer->partition_key); !conflict.empty())
+        endpoint.fail(std::move(conflict));
+    else
+        prepare(endpoint);
     return endpoint;
 }
 
@@ -43,89 +44,128 @@ void Port::hand_over(Endpoint& endpoint) {
     if (endpoint.lane) ++lane_count_;
 }
 
-// A queue pair on a shared receive queue must drain before it is destroyed, or the buffers that it took are lost.
-void Port::close(Endpoint& endpoint) {
-    if (std::exchange(endpoint.lane, nullptr)) --lane_count_;
-    by_peer_.erase({endpoint.peer().nonce, endpoint.remote().id});
-    const bool must_drain = endpoint.fence();
-    if (endpoint.has_queue_pair()) {
-        try {
-            tell(endpoint, Datagram::Kind::close);
-        } catch (const VerbsError&) { // a courtesy only
-        }
-    }
-    if (must_drain)
-        endpoint.deadline = monotonic_now() + drain_limit;
-    else
-        remove(endpoint);
-    resize_window();
-}
-
-Endpoint& Port::add(const Address& peer, State state) {
+Endpoint& Port::add(const Address& peer) {
     const std::uint64_t id = ++last_id_;
-    return endpoints_.try_emplace(id, *this, id, peer, state).first->second;
+    Endpoint& endpoint = endpoints_.try_emplace(id, *this, id, peer).first->second;
+    endpoint.deadline = monotonic_now() + environment_.settings.connect_timeout;
+    return endpoint;
 }
 
-void Port::give_queue_pair(Endpoint& endpoint) {
+// Null if it has failed or been closed meanwhile.
+Endpoint* Port::find(std::uint64_t id, State state) {
+    const auto found = endpoints_.find(id);
+    return found != endpoints_.end() && found->second.state() == state ? &found->second : nullptr;
+}
+
+// Queues that are broken are replaced when their last endpoint has gone. The timer calls this again until then.
+void Port::prepare(Endpoint& endpoint) {
+    if (fail_if_hung(endpoint)) return;
     release_unused();
-    if (queues_ && queues_->broken()) return endpoint.fail("the port's queues are being replaced");
+    if (!queues_) return make_queues();
+    if (queues_->broken()) return;
+
+    endpoint.attach(queues_);
+    ++attached_count_;
+    control_.post([this, queues = queues_] { return control_.share<QueuePair>(queues); },
+                  [this, id = endpoint.local().id](std::future<std::shared_ptr<QueuePair>> pair) {
+                      Endpoint* waiting = find(id, State::preparing);
+                      try {
+                          if (waiting) on_prepared(*waiting, pair.get());
+                      } catch (const VerbsError& error) {
+                          fail_for(*waiting, error);
+                      }
+                  });
+}
+
+void Port::make_queues() {
+    if (std::exchange(is_making_queues_, true)) return;
+    const SharedQueues::Sizes limits = SharedQueues::Sizes::largest(*adapter_, environment_);
+    control_.post([this, adapter = adapter_, limits] { return control_.share<SharedQueues>(adapter, limits); },
+                  [this](std::future<std::shared_ptr<SharedQueues>> queues) {
+                      is_making_queues_ = false;
+                      if (is_lost()) return;
+                      std::optional<VerbsError> failure;
+                      try {
+                          queues_ = queues.get();
+                      } catch (const VerbsError& error) {
+                          failure = error;
+                      }
+                      for (auto& [id, endpoint] : endpoints_) {
+                          if (endpoint.state() != State::preparing) continue;
+                          if (failure)
+                              fail_for(endpoint, *failure);
+                          else
+                              prepare(endpoint);
+                      }
+                  });
+}
+
+void Port::on_prepared(Endpoint& endpoint, std::shared_ptr<QueuePair> pair) {
+    endpoint.adopt(std::move(pair), *link_);
+    by_queue_pair_[endpoint.local().queue_pair] = &endpoint;
+    if (!endpoint.lane) return join(endpoint);
+    endpoint.enter(State::requesting);
+    repeat_request(endpoint, monotonic_now());
+}
+
+void Port::join(Endpoint& endpoint) {
+    endpoint.enter(State::joining);
+    queues_used_ = true;
+    control_.post([pair = endpoint.queue_pair(), link = *link_, local = endpoint.local(), peer = endpoint.peer(),
+                   remote = endpoint.remote()] { pair->connect(link, local, peer, remote); },
+                  [this, id = endpoint.local().id](std::future<void> outcome) {
+                      Endpoint* waiting = find(id, State::joining);
+                      if (!waiting) return;
+                      try {
+                          outcome.get();
+                      } catch (const VerbsError& error) {
+                          return fail_for(*waiting, error);
+                      }
+                      on_joined(*waiting);
+                  });
+}
+
+void Port::on_joined(Endpoint& endpoint) {
+    if (endpoint.lane) {
+        endpoint.send_ready_to_use();
+        return environment_.host.connected(endpoint.lane);
+    }
+    endpoint.enter(State::answering);
+    endpoint.deadline = monotonic_now() + 2 * environment_.settings.connect_timeout;
+    queues_->request_notification();
+    tell(endpoint, Kind::reply);
+}
+
+void Port::fail_for(Endpoint& endpoint, const VerbsError& error) {
+    if (error.is_about_memory()) environment_.warn_of_memlock(format("%s: %s", name_.c_str(), error.what()));
+    endpoint.fail(error.what());
+}
+
+void Port::tell(Endpoint& endpoint, Kind kind) {
+    if (!link_) return;
+    const Datagram datagram{.kind = kind,
+                            .credits = endpoint.granted(),
+                            .to_nonce = endpoint.peer().nonce,
+                            .to_id = endpoint.remote().id,
+                            .from = *address_,
+                            .terminal = endpoint.local()};
+    // A peer that has moved too cannot call this port, so this is the one case in which nothing else would help.
+    if (has_moved_ && endpoint.state() == State::requesting && environment_.side_channel)
+        environment_.side_channel->send(endpoint.peer(), datagram);
     try {
-        if (!queues_) queues_ = SharedQueues::create(*adapter_, environment_);
-        endpoint.create_queue_pair(*adapter_, *queues_);
-        by_queue_pair_[endpoint.local().queue_pair] = &endpoint;
+        mailbox_->send(endpoint.peer(), datagram);
     } catch (const VerbsError& error) {
-        if (error.is_about_memory()) environment_.warn_of_memlock(format("%s: %s", name_.c_str(), error.what()));
         endpoint.fail(error.what());
     }
-}
-
-void Port::join(Endpoint& endpoint, const Datagram& from_peer) {
-    try {
-        endpoint.join(*adapter_, *link_, from_peer);
-    } catch (const VerbsError& error) {
-        return endpoint.fail(error.what());
-    }
-    queues_used_ = true;
-    by_peer_[{from_peer.from.nonce, from_peer.terminal.id}] = &endpoint;
-    resize_window();
-}
-
-void Port::remove(Endpoint& endpoint) {
-    if (endpoint.has_queue_pair()) by_queue_pair_.erase(endpoint.local().queue_pair);
-    last_found_ = nullptr;
-    endpoints_.erase(std::uint64_t{endpoint.local().id});
-}
-
-// Half of the receive buffers are shared out. A larger share granted before cannot be taken back, so the grants may
-// add up to more than the buffers. If all are then used at once, the adapters' own retries make the senders wait.
-void Port::resize_window() {
-    if (!queues_) return;
-    const std::uint32_t share = queues_->sizes().receive_buffers / 2 / std::max<std::size_t>(by_peer_.size(), 1);
-    credit_window_ = std::clamp(share, smallest_window, environment_.settings.credits);
-}
-
-void Port::tell(const Endpoint& endpoint, Datagram::Kind kind) {
-    if (!link_) return;
-    mailbox_->send(endpoint.peer(), {.kind = kind,
-                                     .credits = endpoint.granted(),
-                                     .to_nonce = endpoint.peer().nonce,
-                                     .to_id = endpoint.remote().id,
-                                     .from = *address_,
-                                     .terminal = endpoint.local()});
 }
 
 int Port::read_mailbox() {
     int count = 0;
     try {
-        for (; mailbox_ && reopen_at_ == never && count < datagrams_per_look; ++count) {
+        for (; mailbox_ && !is_lost() && count < datagrams_per_look; ++count) {
             const std::optional<Datagram> datagram = mailbox_->receive();
             if (!datagram) break;
-            if (datagram->to_nonce != nonce_ || datagram->terminal.id == 0) continue;
-            switch (datagram->kind) {
-            case Datagram::Kind::request: on_request(*datagram); break;
-            case Datagram::Kind::reply: on_reply(*datagram); break;
-            case Datagram::Kind::close: on_close(*datagram); break;
-            }
+            on_datagram(*datagram);
         }
     } catch (const VerbsError& error) {
         lose_device(error.what());
@@ -133,34 +173,41 @@ int Port::read_mailbox() {
     return count;
 }
 
-void Port::on_request(const Datagram& request) {
-    check_link();
-    if (!link_) return;
-    const auto known = by_peer_.find({request.from.nonce, request.terminal.id});
-    Endpoint& endpoint = known != by_peer_.end() ? *known->second : add(request.from, State::answering);
-    if (known == by_peer_.end()) {
-        give_queue_pair(endpoint);
-        if (endpoint.state() == State::answering) join(endpoint, request);
-    }
-    if (endpoint.state() != State::answering) return;
-
-    endpoint.deadline = monotonic_now() + 2 * environment_.settings.connect_timeout;
-    try {
-        tell(endpoint, Datagram::Kind::reply);
-    } catch (const VerbsError& error) {
-        endpoint.fail(error.what());
+void Port::on_datagram(const Datagram& datagram) {
+    if (datagram.to_nonce != nonce_ || datagram.terminal.id == 0) return;
+    switch (datagram.kind) {
+    case Kind::request: return on_request(datagram);
+    case Kind::reply:
+    case Kind::wait: return on_answer(datagram);
+    case Kind::close: return on_close(datagram);
     }
 }
 
-void Port::on_reply(const Datagram& reply) {
-    const auto found = endpoints_.find(reply.to_id);
-    if (found == endpoints_.end()) return;
-    Endpoint& endpoint = found->second;
-    if (endpoint.state() != State::requesting || endpoint.peer().nonce != reply.from.nonce) return;
-    join(endpoint, reply);
-    if (endpoint.state() != State::requesting) return;
-    endpoint.send_ready_to_use();
-    environment_.host.connected(endpoint.lane);
+void Port::on_request(const Datagram& request) {
+    if (!link_) return;
+    Endpoint*& known = by_peer_[{request.from.nonce, request.terminal.id}];
+    if (!known) {
+        known = &add(request.from);
+        known->meet(request);
+        return prepare(*known);
+    }
+    Endpoint& endpoint = *known;
+    if (endpoint.state() == State::preparing || endpoint.state() == State::joining) return tell(endpoint, Kind::wait);
+    if (endpoint.state() != State::answering) return;
+    endpoint.deadline = monotonic_now() + 2 * environment_.settings.connect_timeout;
+    tell(endpoint, Kind::reply);
+}
+
+void Port::on_answer(const Datagram& answer) {
+    Endpoint* endpoint = find(answer.to_id, State::requesting);
+    if (!endpoint || endpoint->peer().nonce != answer.from.nonce) return;
+    if (answer.kind == Kind::wait) {
+        endpoint->waited = std::min({endpoint->waited, longest_repeat, environment_.settings.connect_timeout / 2});
+        return;
+    }
+    endpoint->meet(answer);
+    by_peer_[{answer.from.nonce, answer.terminal.id}] = endpoint;
+    join(*endpoint);
 }
 
 void Port::on_close(const Datagram& close) {
@@ -182,35 +229,53 @@ void Port::repeat_request(Endpoint& endpoint, Nanos now) {
     const Nanos interval = std::clamp(endpoint.waited, shortest_repeat, longest_repeat);
     endpoint.waited += interval;
     endpoint.deadline = now + interval;
-    try {
-        tell(endpoint, Datagram::Kind::request);
-    } catch (const VerbsError& error) {
-        endpoint.fail(error.what());
-    }
+    tell(endpoint, Kind::request);
 }
 
-// May destroy the endpoint. True if its timer is still running.
+bool Port::fail_if_hung(Endpoint& endpoint) {
+    const Settings& settings = environment_.settings;
+    if (!control_.is_stuck_for(std::max(settings.connect_timeout, commands_until_hung * settings.command_timeout)))
+        return false;
+    endpoint.fail("the adapter does not answer commands");
+    return true;
+}
+
+// True if its timer is still running.
 bool Port::run_timer(Endpoint& endpoint, Nanos now) {
     switch (endpoint.state()) {
     case State::ready: return endpoint.keep_moving(now);
-    case State::failed: return true;
+    case State::preparing:
+        if (endpoint.is_attached()) {
+            fail_if_hung(endpoint);
+            break;
+        }
+        prepare(endpoint);
+        if (queues_ && queues_->broken() && now >= endpoint.deadline) endpoint.fail("the port's queues are broken");
+        break;
     case State::requesting:
         if (now >= endpoint.deadline) repeat_request(endpoint, now);
-        return true;
+        break;
+    case State::joining:
+        // The peer has replied, and goes on waiting for as long as it is asked again.
+        if (fail_if_hung(endpoint) || !endpoint.lane || now < endpoint.deadline) break;
+        endpoint.deadline = now + longest_repeat;
+        tell(endpoint, Kind::request);
+        break;
     case State::answering:
         // A host with no endpoints does not poll, so the ready-to-use message has to wake it.
         queues_->request_notification();
-        if (now < endpoint.deadline) return true;
+        if (now < endpoint.deadline) break;
         poll_until_empty(); // it may have come while this process was stopped
         if (endpoint.state() == State::answering) time_out(endpoint, "the peer did not finish connecting");
-        return true;
-    case State::draining:
-        if (now < endpoint.deadline && !queues_->broken()) return true;
-        poll_until_empty();
-        remove(endpoint);
-        return false;
+        break;
+    case State::stopping:
+        if (endpoint.lane && !uses_hosts_memory(endpoint)) note_news();
+        return endpoint.lane != nullptr;
+    case State::draining: drain(endpoint, now); break;
+    case State::destroying: return false;
+    case State::failed: break;
     }
-    return false;
+    return true;
 }
 
 } // namespace shunt::openib

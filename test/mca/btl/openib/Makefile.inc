@@ -14,7 +14,7 @@ test_mca_btl_openib_verbs_spy_la_LIBADD = $(VERBS_LIBS) -ldl
 
 check_PROGRAMS += test/mca/btl/openib/device_tests
 test_mca_btl_openib_device_tests_SOURCES = test/mca/btl/openib/device_tests.cpp test/mca/btl/openib/node.cpp test/mca/btl/openib/node.hpp \
-	test/support/main.cpp
+	test/mca/btl/openib/device_support.hpp test/mca/btl/openib/real_device_tests.cpp test/support/main.cpp
 test_mca_btl_openib_device_tests_LDADD = test/mca/btl/openib/verbs_spy.lo mca/btl/openib/component.lo \
 	mca/btl/openib/libopenib.la libsupport.la test/support/libcatch.la -ldl
 

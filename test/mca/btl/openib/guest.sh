@@ -11,7 +11,7 @@ export ASAN_OPTIONS=${ASAN_OPTIONS:-}:verify_asan_link_order=0:quarantine_size_m
 checked=$SHUNT_BUILD/test/programs/checked
 with_spy=(-x "LD_PRELOAD=$SHUNT_BUILD/test/mca/btl/openib/.libs/verbs_spy.so")
 # Where no loss is meant, a busy emulator must not pass for one.
-patient=(--mca btl_openib_ib_timeout 19 --mca btl_openib_connect_timeout 30)
+patient=(--mca btl_openib_ib_timeout 19 --mca btl_openib_connect_timeout 30 --mca btl_openib_command_timeout 30)
 # For the cases that are about registration and reads, but keep their messages short.
 always_read=(--mca btl_openib_min_rdma_size 0)
 out=$scratch/out events=$scratch/events stop=$scratch/stop
@@ -121,7 +121,7 @@ conformance_suite() {
 }
 
 device_tests() {
-    "$SHUNT_BUILD/test/mca/btl/openib/device_tests" --durations yes
+    "$SHUNT_BUILD/test/mca/btl/openib/device_tests" --durations yes ${DEVICE_TESTS:+"$DEVICE_TESTS"}
 }
 
 # Bulk goes by RDMA read, on both ports. This may cost a lane: on a busy machine, Soft-RoCE at times stops a queue pair
@@ -238,6 +238,31 @@ device_fatal_and_overrun() {
     carried tcp:lo 1000
 }
 
+# With no other lane, over which either could tell its new address.
+both_ends_of_the_only_lane_fatal() {
+    start_checked eager self,openib "${patient[@]:0:3}" "${with_spy[@]}" --mca btl_openib_if_include rxe0
+    runs_on 0 20000
+    : >"$VERBS_SPY/rxe0.fatal"
+    await has_lines "$out" '^spy: rxe0: fatal' 2
+    rm "$VERBS_SPY/rxe0.fatal"
+    await_rounds
+    finish
+    lost_rxe0_by 'fatal error of the device' || fail "no lane was lost:"$'\n'"$(<"$events")"
+}
+
+# The job goes on while every command to rxe0 blocks. Nothing is read, as a read would have to wait for the reset.
+hung_adapter() {
+    start_checked mixed self,openib "${with_spy[@]}" --mca btl_openib_min_rdma_size 1m
+    runs_on 0 20000
+    : >"$VERBS_SPY/rxe0.hung"
+    await has_lines "$out" '^spy: rxe0: hung' 2
+    runs_on 1 20000
+    rm "$VERBS_SPY/rxe0.hung"
+    finish
+    carried openib:rxe0:1 1000
+    carried openib:rxe1:1 1000
+}
+
 # The guest runs nothing but this script and its one job.
 find_ranks() {
     local process program
@@ -315,7 +340,9 @@ lanes_are() {
 # Both HCAs are lost and return, ten times over. Then they are lost for good, and the job ends on tcp.
 ten_cycles_over_tcp() {
     local cycle first lowest=()
-    start 2 self,openib,tcp "${always_read[@]}" --mca btl_openib_receive_buffers 128 \
+    # With no room to grow and no cache, the count of registrations does not depend on the load.
+    start 2 self,openib,tcp "${always_read[@]}" --mca btl_openib_receive_buffers 16 --mca btl_openib_send_buffers 8 \
+        --mca btl_openib_registration_cache_size 0 \
         "$checked" --max-bytes 50000 --until "$stop" --progress
     await lanes_are 'up|restored|cleared' 0 1
     find_ranks
@@ -340,7 +367,7 @@ ten_cycles_over_tcp() {
 run_case() (
     set -e
     job=
-    trap '[[ -z $job ]] || { kill "$job" 2>/dev/null; wait "$job"; echo "The events were:"; cat "$events"; }' EXIT
+    trap '[[ -z $job ]] || { rm -f "$VERBS_SPY"/*.hung; kill "$job" 2>/dev/null; wait "$job"; echo "The events were:"; cat "$events"; }' EXIT
     "$1"
 )
 
@@ -357,7 +384,7 @@ mend_the_lab() {
 
 cases=(conformance_suite device_tests two_ranks stopped_rank four_ranks user_memory low_memlock
     port_dead_from_the_start down_during_eager drop_during_eager down_during_read drop_during_read
-    device_fatal_and_overrun ten_cycles_over_tcp)
+    device_fatal_and_overrun both_ends_of_the_only_lane_fatal hung_adapter ten_cycles_over_tcp)
 (($# == 0)) || cases=("$@")
 failed=()
 set +e

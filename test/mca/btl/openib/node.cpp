@@ -69,6 +69,15 @@ void Node::fill_in_host() {
     connected = [](Lane* lane) { lane->connected = true; };
     received = check_fragment;
     completed = [](Lane* lane, void*) { ++lane->completed; };
+    closed = [](Lane* lane) {
+        lane->closed = true;
+        lane->endpoint = nullptr;
+    };
+    if (parameters_.contains("describe")) {
+        describe = [](const shunt_btl_host* host, const char* device, const char* name, const char* value) {
+            of(host).facts[std::string(device) + " " + name] = value;
+        };
+    }
     failed = [](Lane* lane, shunt_btl_cause, const char* detail) { lane->failure += detail; };
 }
 
@@ -87,6 +96,11 @@ Lane& Node::connect(const std::string& address, std::uint32_t module) {
 void Node::close(Lane& lane) const {
     if (lane.endpoint) btl->close(lane.endpoint);
     lane.endpoint = nullptr;
+}
+
+bool Node::begin_close(Lane& lane) const {
+    if (btl->begin_close(lane.endpoint) == SHUNT_BTL_DONE) closed(&lane);
+    return lane.closed;
 }
 
 bool Node::send(Lane& lane, std::uint32_t total, std::size_t length) const {

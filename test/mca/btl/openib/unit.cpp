@@ -2,10 +2,12 @@
 #include <arpa/inet.h>
 
 #include <cstring>
+#include <list>
 #include <random>
 
 #include "framework/util/status.hpp"
 #include "mca/btl/openib/address.hpp"
+#include "mca/btl/openib/credits.hpp"
 #include "mca/btl/openib/settings.hpp"
 #include "test/support/catch.hpp"
 
@@ -89,6 +91,66 @@ TEST_CASE("openib: a datagram is taken only whole, and with every field in range
     }
     CHECK(refused > 0);
     CHECK(out_of_range == 0);
+}
+
+TEST_CASE("openib: the partition is the first, unless a full membership is to be had elsewhere", "[openib]") {
+    const auto key = [](std::vector<std::uint16_t> table, std::uint16_t wanted = 0) {
+        return choose_partition(table, wanted).value_or(Partition{0, 0}).key;
+    };
+    CHECK(key({0xffff, 0x8001}) == 0xffff);
+    CHECK(key({0x7fff, 0x8000, 0x8005, 0x8002}) == 0x8002);
+    CHECK(key({0x7fff, 0x0001}) == 0x7fff);
+    CHECK(key({0xffff, 0x0005, 0x8005}, 5) == 0x8005);
+    CHECK(key({0xffff, 0x0005}, 0x8005) == 0x0005);
+    CHECK(key({0xffff}, 5) == 0);
+    CHECK(key({0, 0x8000}) == 0);
+    CHECK(partition_conflict(0x7fff, 0xffff).empty());
+}
+
+TEST_CASE("openib: credits never exceed the buffers, and all come back from idle peers", "[openib]") {
+    constexpr std::uint32_t limit = 512, widest = 64;
+    CreditPool pool(limit, widest);
+    std::list<CreditWindow> windows;
+    std::mt19937 random(1);
+    std::uint32_t capacity = 0, widest_seen = 0;
+    int overdrawn = 0;
+    const auto answer_recall = [](CreditWindow& window) {
+        window.rebalance();
+        if (window.needs_recall()) window.take_back(window.granted() - window.size());
+        window.rebalance();
+    };
+    for (int step = 0; step < 5000; ++step) {
+        if (windows.size() < 80 && step % 40 == 0) {
+            windows.emplace_back(pool);
+            // Up to 42 peers there is room for a new one even before any recall is answered.
+            if (windows.size() > 42) std::ranges::for_each(windows, answer_recall);
+        }
+        pool.set_capacity(capacity = std::max(capacity, pool.wanted_capacity()));
+        CreditWindow& window = *std::next(windows.begin(), static_cast<long>(random() % windows.size()));
+        if (random() % 4 == 0) {
+            answer_recall(window);
+        } else {
+            window.take_back(window.granted());
+            window.widen();
+            window.top_up();
+        }
+        widest_seen = std::max(widest_seen, window.granted());
+        std::uint32_t granted = 0;
+        for (const CreditWindow& each : windows) granted += each.granted();
+        overdrawn += granted > capacity;
+    }
+    CHECK(overdrawn == 0);
+    CHECK(capacity <= limit);
+    CHECK(widest_seen == widest);
+
+    for (CreditWindow& window : windows) {
+        window.narrow_if_idle();
+        window.narrow_if_idle();
+        answer_recall(window);
+    }
+    CHECK_FALSE(pool.has_loans());
+    windows.clear();
+    CHECK(pool.committed() == 0);
 }
 
 TEST_CASE("openib: lists of ports", "[openib]") {

@@ -1,8 +1,12 @@
-// Stands between the BTL and libibverbs, to count what passes and to cause the faults that Soft-RoCE cannot.
+// Stands between the BTL and libibverbs. It counts what passes, gives Soft-RoCE the limits of real devices, and causes
+// the faults that Soft-RoCE cannot have.
 //
-// A fault is asked for by a file in the folder $VERBS_SPY, so that a script can strike a running job:
+// It is steered by files in the folder $VERBS_SPY, so that a script can strike a running job:
+//   DEVICE.model     holds the name of one of the models in verbs_spy.cpp, which the device is from its next opening on
 //   DEVICE.fatal     the device dies: its queue pairs stop, it raises IBV_EVENT_DEVICE_FATAL, and its contexts refuse
 //                    work for good. It cannot be opened again until the file is removed
+//   DEVICE.hung      it takes requests but does nothing, shows no completions, and every command blocks. Removing the
+//                    file stands for the driver's reset: the commands return, and the device has a fatal error
 //   DEVICE.overrun   its completion queue is cut to one entry, so that the kernel itself overruns it
 //   DEVICE.cut       half of the next long RDMA read arrives, then the file is run as a script, and then the other
 //                    half is asked for. It strikes once, in one process
@@ -12,27 +16,33 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
-#include <cstddef>
 
 namespace shunt::test {
 
 struct VerbsSpy {
+    using Counter = std::atomic<long>;
+
     // Alive now.
-    long queue_pairs = 0, registrations = 0;
-    std::size_t pinned_bytes = 0;
-    long queue_pairs_made = 0;
+    Counter queue_pairs, registrations, pinned_bytes;
+    // So far. Commands are the verbs that real adapters leave to their firmware.
+    Counter queue_pairs_made, registrations_made, routes_made, port_queries;
+    Counter commands_on_main_thread, commands_refused;
     // Posted so far on reliable connections.
-    long sends = 0, inline_sends = 0, signalled_sends = 0, probes = 0;
-    long receives = 0, calls_posting_receives = 0;
+    Counter sends, inline_sends, signalled_sends, probes, doorbells;
+    Counter receives, calls_posting_receives;
 
     // Datagrams are counted from 0; those whose bit is set here are lost.
-    unsigned long lost_datagrams = 0;
-    long datagrams = 0;
-    ibv_qp* newest_datagram_pair = nullptr;
-    unsigned inline_limit = ~0U; // a queue pair that asks for more is refused
+    std::atomic<unsigned long> lost_datagrams;
+    Counter datagrams;
+    std::atomic<ibv_qp*> newest_datagram_pair;
+
+    std::atomic<bool> holds_routes;   // making one blocks, as it does for a dead neighbour
+    std::atomic<bool> holds_commands; // they block, while packets flow as before
+    std::atomic<bool> fails_teardown; // stopping or destroying a queue pair times out, and so does deregistering
+    std::atomic<bool> hides_completions;
+    std::atomic<bool> hides_port_events;
 };
 
 extern VerbsSpy spy;
-extern std::atomic<bool> holds_routes; // making one blocks, as it does for a dead neighbour
 
 } // namespace shunt::test
