@@ -26,11 +26,25 @@ std::vector<std::string> declared_names() {
     return names;
 }
 
+// Such as btl_sm_single_copy for btl_sm_single_copy_mechanism. A framework's or a component's name is too short.
+std::string name_that_begins(const std::string& name) {
+    std::string longest;
+    for (const std::string& declared : declared_names()) {
+        if (std::ranges::count(declared, '_') >= 2 && name.starts_with(declared + '_')) longest = declared;
+    }
+    return longest;
+}
+
 std::string unknown_parameter(const std::string& name, const Setting& setting) {
     all_components();
-    const std::string nearest = nearest_word(name, declared_names());
-    return format("ignoring the unknown parameter %s (%s). ", name.c_str(), setting.origin.c_str()) +
-           (nearest.empty() ? "shunt_info --all lists those there are." : "Did you mean " + nearest + '?');
+    std::string nearest = nearest_word(name, declared_names());
+    if (nearest.empty()) nearest = name_that_begins(name);
+    // The user may have written it with Open MPI's name for that transport, and would not know it by this one.
+    const bool is_of_sm = name.starts_with("btl_sm_");
+    const std::string alias = is_of_sm ? ", which is Shunt's name for btl_vader_" + name.substr(7) : "";
+    const std::string listing = is_of_sm ? "shunt_info --param btl sm" : "shunt_info --all";
+    return format("ignoring the unknown parameter %s (%s)%s. ", name.c_str(), setting.origin.c_str(), alias.c_str()) +
+           (nearest.empty() ? listing + " lists those there are." : "Did you mean " + nearest + '?');
 }
 
 // Leaving out what is not installed is common and harmless, so only a near miss is worth a word.

@@ -74,11 +74,14 @@ bool is_blank(char c) {
     return c == ' ' || c == '\t';
 }
 
-// Where the quotation that opens at `at` closes, or npos. An apostrophe inside a word opens none.
+// An apostrophe inside a word opens none.
+bool opens_quote(std::string_view text, std::size_t at) {
+    return (text[at] == '"' || text[at] == '\'') && (at == 0 || is_blank(text[at - 1]) || text[at - 1] == '=');
+}
+
+// Where the quotation that opens at `at` closes, or npos.
 std::size_t closing_quote(std::string_view text, std::size_t at) {
-    const bool opens =
-        (text[at] == '"' || text[at] == '\'') && (at == 0 || is_blank(text[at - 1]) || text[at - 1] == '=');
-    return opens ? text.find(text[at], at + 1) : std::string_view::npos;
+    return opens_quote(text, at) ? text.find(text[at], at + 1) : std::string_view::npos;
 }
 
 std::string_view without_comment(std::string_view line) {
@@ -121,6 +124,13 @@ std::vector<std::string> split_words(std::string_view text) {
         }
     }
     return words;
+}
+
+bool has_open_quote(std::string_view text) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        if (opens_quote(text, at) && (at = closing_quote(text, at)) == std::string_view::npos) return true;
+    }
+    return false;
 }
 
 std::string_view unquote(std::string_view text) {

@@ -19,6 +19,9 @@ std::vector<TextLine> read_text_file(const std::string& path, const char* kind);
 // Splits at blanks that are outside quotes, and drops the quotes.
 std::vector<std::string> split_words(std::string_view text);
 
+// Whether a quotation opens in the text and does not close.
+bool has_open_quote(std::string_view text);
+
 // Drops one pair of quotes from around the text, if it has them.
 std::string_view unquote(std::string_view text);
 

@@ -23,4 +23,5 @@ libcore_la_SOURCES += \
 	runtime/job/process_table.cpp runtime/job/process_table.hpp \
 	runtime/job/singleton.cpp runtime/job/singleton.hpp \
 	runtime/job/spawn_guard.cpp runtime/job/spawn_guard.hpp \
+	runtime/job/starter.hpp \
 	runtime/job/words.cpp runtime/job/words.hpp

@@ -12,6 +12,18 @@ const Parameter mapping_policy(
      "How mpirun spreads ranks, as with --map-by: slot, node, a level that --bind-to takes, or ppr:N:LEVEL, any of "
      "them with :PE=CORES. If empty, on consecutive cores."});
 
+const Parameter ranking_policy(
+    {"rmaps_base_ranking_policy", SHUNT_PARAMETER_TEXT, "",
+     "How mpirun numbers the ranks that it has spread, as with --rank-by: slot, node, fill, span or a level that "
+     "--bind-to takes. If empty, in the order in which they were spread."});
+
+const Parameter core_list({"hwloc_base_cpu_list", SHUNT_PARAMETER_TEXT, "",
+                           "The cores of each host that mpirun keeps the ranks to, as with --cpu-set. If empty, all."});
+
+const Parameter threads_as_cores(
+    {"hwloc_base_use_hwthreads_as_cpus", SHUNT_PARAMETER_BOOLEAN, "false",
+     "Whether mpirun counts and binds by hardware threads in place of cores, as with --use-hwthread-cpus."});
+
 const Parameter report_bindings({"hwloc_base_report_bindings", SHUNT_PARAMETER_BOOLEAN, "false",
                                  "Whether mpirun prints where it binds each rank, as with --report-bindings."});
 

@@ -7,6 +7,9 @@ namespace shunt::launch {
 
 extern const Parameter binding_policy;
 extern const Parameter mapping_policy;
+extern const Parameter ranking_policy;
+extern const Parameter core_list;
+extern const Parameter threads_as_cores;
 extern const Parameter report_bindings;
 extern const Parameter variable_list;
 extern const Parameter variable_delimiter;

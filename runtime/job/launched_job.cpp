@@ -19,6 +19,7 @@
 #include "runtime/job/pmi/pmi_job.hpp"
 #include "runtime/job/pmix_job.hpp"
 #include "runtime/job/singleton.hpp"
+#include "runtime/job/starter.hpp"
 
 namespace shunt {
 namespace {
@@ -80,7 +81,7 @@ std::unique_ptr<LaunchedJob> LaunchedJob::join(Joining joining) {
 
 // The launchers make each rank a group leader, which tells it from a program that the rank runs.
 void LaunchedJob::leave_without_joining() noexcept {
-    if (getpgrp() != getpid() || is_rank_claimed()) return;
+    if ((getpgrp() != getpid() && !launcher_above_starter()) || is_rank_claimed()) return;
     try {
         const LauncherInterface launcher = offered_interface();
         if (launcher == LauncherInterface::pmix) declare_absence_to_pmix();

@@ -183,7 +183,7 @@ private:
     pid_t owner_ = getpid();
 };
 
-// srun does not know of the parts of a job that mpirun handed to it.
+// The launcher may not know the parts of a job that mpirun handed to it.
 int application_number(const Connection& connection) {
     const char* told = std::getenv("SHUNT_APPNUM");
     if (told != nullptr && !is_under_own_launcher()) return parse_count(told).value_or(0);

@@ -8,6 +8,7 @@
 #include "runtime/job/launch_parameters.hpp"
 #include "runtime/job/pmix.hpp"
 #include "runtime/job/spawn_guard.hpp"
+#include "runtime/job/starter.hpp"
 
 namespace shunt {
 namespace {
@@ -20,6 +21,8 @@ public:
         // itself.
         if (pmix_launcher() != PmixLauncher::shunt)
             program_.command.insert(program_.command.begin(), {installed_program("shunt_run"), guard_option});
+        if (std::getenv(starter_output_variable) != nullptr)
+            program_.command.insert(program_.command.begin(), {installed_program("mpirun"), starter_option});
         arguments_ = pointers_to(program_.command);
         environment_ = pointers_to(program_.environment);
         if (!program_.hosts.empty()) details_.add(PMIX_HOST, program_.hosts);

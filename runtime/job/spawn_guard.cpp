@@ -22,19 +22,6 @@ namespace {
 
 constexpr char guard_variable[] = "SHUNT_MPIRUN_GUARD";
 
-[[noreturn]] void end_as(int wait_status) {
-    if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
-    const rlimit no_core{};
-    setrlimit(RLIMIT_CORE, &no_core);
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, WTERMSIG(wait_status));
-    std::signal(WTERMSIG(wait_status), SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &only, nullptr);
-    raise(WTERMSIG(wait_status));
-    _exit(1);
-}
-
 // Returns its wait status, and whether it has released the guard.
 std::pair<int, bool> await_end(pid_t child, const ControlSocket& socket) {
     const std::optional<PortName> port = PortName::parse(environment_variable(parent_port_variable));
@@ -84,6 +71,19 @@ void continue_under_guard() {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
     sigprocmask(SIG_SETMASK, &before, nullptr);
+}
+
+void end_as(int wait_status) {
+    if (WIFEXITED(wait_status)) _exit(WEXITSTATUS(wait_status));
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, WTERMSIG(wait_status));
+    std::signal(WTERMSIG(wait_status), SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, nullptr);
+    raise(WTERMSIG(wait_status));
+    _exit(1);
 }
 
 bool is_under_guard() {

@@ -12,6 +12,9 @@ constexpr char guard_option[] = "--spawned";
 // for LauncherServices::why_spawn_failed(), and exits with 0. Throws Error.
 void continue_under_guard();
 
+// Ends this process as its child ended, by the same signal or with the same status.
+[[noreturn]] void end_as(int wait_status);
+
 // Both are for the child, and for its descendants. It is released once its whole job has called MPI_Init.
 bool is_under_guard();
 void release_guard();

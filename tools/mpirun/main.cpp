@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 
 #include "bindings/loader/redirection.hpp"
 #include "config.h"
@@ -14,32 +13,18 @@
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
-#include "tools/mpirun/launchers/handoff.hpp"
+#include "runtime/job/starter.hpp"
+#include "tools/mpirun/launchers/layout.hpp"
+#include "tools/mpirun/launchers/starter.hpp"
 #include "tools/mpirun/local/local.hpp"
 #include "tools/mpirun/options/allocation.hpp"
-#include "tools/mpirun/placement/binding.hpp"
+#include "tools/mpirun/options/flags.hpp"
+#include "tools/mpirun/placement/placement.hpp"
+#include "tools/mpirun/placement/rankfile.hpp"
 #include "tools/mpirun/processes/coordinator.hpp"
 
 namespace shunt::launch {
 namespace {
-
-using Complain = std::function<void(int status, const std::string& message)>;
-
-void tell_user(int /*status*/, const std::string& message) {
-    report(message);
-}
-
-int reporting_errors(const std::function<int()>& work, const Complain& complain = tell_user) {
-    try {
-        return work();
-    } catch (const CannotRun& error) {
-        complain(error.status, error.message);
-        return error.status;
-    } catch (const std::exception& error) {
-        complain(1, error.what());
-        return 1;
-    }
-}
 
 // A pipe or a socket would otherwise take the number of a closed standard stream.
 void fill_closed_streams() {
@@ -84,10 +69,17 @@ Application application_for(const Program& program) {
 
 // The ranks' settings are in the environment that their parent passed on. The timeout is for all jobs together.
 Options options_for(const SpawnRequest& request, const Options& first, Nanos started) {
-    Options options{
-        .tag_output = first.tag_output, .first_rank_reads_input = false, .timeout_text = first.timeout_text};
+    Options options{.output = first.output,
+                    .quiet = first.quiet,
+                    .first_rank_reads_input = false,
+                    .timeout_text = first.timeout_text};
     if (first.timeout != never) options.timeout = first.timeout - (monotonic_now() - started);
     for (const Program& program : request.programs) options.applications.push_back(application_for(program));
+    // What was withheld from the parent is not to come back from mpirun's own environment.
+    const auto withholds = [](const Application& part) { return part.inheritance.kind == Inheritance::Kind::listed; };
+    if (std::ranges::any_of(first.applications, withholds)) {
+        for (Application& part : options.applications) part.inheritance.kind = Inheritance::Kind::listed;
+    }
     return options;
 }
 
@@ -108,11 +100,7 @@ Keep keeper_of_local_jobs(const Options& first) {
 
 // They are the program's own, and a pipe or a socket would otherwise stay open when the program closes it.
 void close_inherited_descriptors(const Descriptor& kept) {
-    std::vector<int> inherited;
-    std::error_code no_proc;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc))
-        inherited.push_back(parse_count(entry.path().filename().string()).value_or(0));
-    for (const int descriptor : inherited) {
+    for (const int descriptor : open_descriptors()) {
         if (descriptor > STDERR_FILENO && descriptor != kept.get()) close(descriptor);
     }
 }
@@ -131,6 +119,15 @@ int serve_program(const std::string& job) {
     return coordinate_for(job, std::move(requests), keeper_of_local_jobs(none));
 }
 
+int hand_over(Options& options, const Launcher& launcher) {
+    lay_out_job(options, launcher);
+    const Child child = plan_handoff(options, launcher);
+    if (options.show_only) return std::puts(describe_handoff(child).c_str()) < 0;
+    return coordinate_first_job(Children::launcher, [&](Assignment assignment) {
+        return reporting_errors([&] { return run_handoff(options, child, std::move(assignment.lifeline)); });
+    });
+}
+
 int run(Options options) {
     if (options.help || options.version) {
         std::fputs(options.help ? usage().c_str() : "mpirun (Shunt) " PACKAGE_VERSION "\n", stdout);
@@ -141,18 +138,13 @@ int run(Options options) {
     Placement::requested();
     forget_enclosing_launchers();
     apply_allocation(options);
-    export_listed_variables(options);
+    if (!options.rankfile.empty()) apply_rankfile(options);
+    complete_exports(options);
     for (Application& application : options.applications) redirect_to_shunt(application);
 
-    const std::optional<Child> launcher = plan_handoff(options);
-    if (options.show_only) {
-        std::puts(launcher ? describe_handoff(*launcher).c_str() : "# mpirun starts this job itself, on this host");
-        return 0;
-    }
-    if (!launcher) return coordinate_first_job(Children::ranks, keeper_of_local_jobs(options));
-    return coordinate_first_job(Children::launcher, [&](Assignment assignment) {
-        return reporting_errors([&] { return run_handoff(options, *launcher, std::move(assignment.lifeline)); });
-    });
+    if (const std::optional<Launcher> launcher = find_launcher(options)) return hand_over(options, *launcher);
+    if (options.show_only) return std::puts("# mpirun starts this job itself, on this host") < 0;
+    return coordinate_first_job(Children::ranks, keeper_of_local_jobs(options));
 }
 
 } // namespace
@@ -164,5 +156,7 @@ int main(int argc, char** argv) {
     shunt::set_reporter_name("mpirun");
     if (argc == 3 && std::string_view(argv[1]) == shunt::coordination::serve_option)
         return reporting_errors([&] { return serve_program(argv[2]); });
+    if (argc > 2 && std::string_view(argv[1]) == shunt::starter_option)
+        return reporting_errors([&] { return start_rank({argv + 2, argv + argc}); });
     return reporting_errors([&] { return run(parse_options({argv + 1, argv + argc})); });
 }

@@ -14,6 +14,7 @@
 #include <fstream>
 
 #include "framework/util/text.hpp"
+#include "runtime/job/starter.hpp"
 
 namespace shunt::btl::sm {
 namespace {
@@ -105,7 +106,7 @@ Sm::Sm(const shunt_btl_host& owner)
     }
     hot_.reserve(most_hot);
     // Under Yama only ancestors may read a process. This admits the launcher's other descendants, and nobody else.
-    if (single_copy && host.local_size > 1) prctl(PR_SET_PTRACER, getppid());
+    if (single_copy && host.local_size > 1) prctl(PR_SET_PTRACER, launcher_above_starter().value_or(getppid()));
     flags = SHUNT_BTL_CHECKS_DATA;
     if (small_parameter(host, "btl_sm_fallible") == 0) flags |= SHUNT_BTL_CANNOT_FAIL;
     modules = &module_pointer_;

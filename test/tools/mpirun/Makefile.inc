@@ -4,6 +4,7 @@ launch_tests = \
 	test/tools/mpirun/finalize.sh \
 	test/tools/mpirun/hydra.sh \
 	test/tools/mpirun/installed.sh \
+	test/tools/mpirun/job_scripts.sh \
 	test/tools/mpirun/mpirun.sh \
 	test/tools/mpirun/ordinary_hosts.sh \
 	test/tools/mpirun/orterun.sh \
@@ -15,8 +16,10 @@ TESTS += $(launch_tests)
 EXTRA_DIST += $(launch_tests) \
 	test/tools/mpirun/common.sh \
 	test/tools/mpirun/deny_copy.c \
+	test/tools/mpirun/describe.c \
 	test/tools/mpirun/launchers.sh \
 	test/tools/mpirun/lifecycle.c \
+	test/tools/mpirun/options.sh \
 	test/tools/mpirun/pmi.sh \
 	test/tools/mpirun/probe.c
 

@@ -53,8 +53,11 @@ succeeds "${hydra[@]}" -hosts a:1,b:1 -n 2 shunt_rails
 expect '^a +b +tcp:rail0 ' out
 expect '^b +a +tcp:rail1 ' out
 
-lab=(--mca mpirun_launcher "$program" --mca plm_rsh_agent on --mca oob_tcp_if_include mgmt --bind-to none)
+lab=(--mca mpirun_launcher "$program" --mca plm_rsh_agent on --mca oob_tcp_if_include mgmt)
 takes_over "${lab[@]}"
+honours_options b "${lab[@]}"
+places_ranks "${lab[@]}"
+counts_cores "${lab[@]}"
 
 echo "the launcher's network goes as MPI_Init returns"
 in_background mpirun "${lab[@]}" --host a,b,c -n 5 --map-by node ./lifecycle lose-launcher 7
@@ -92,3 +95,5 @@ expect_status 1 mpirun "${lab[@]}" --mca routed direct --host a,b ./probe
 expect 'for Hydra, which has nothing like --mca routed' err
 expect_status 1 mpirun "${lab[@]}" --prefix /usr --host a,b ./probe
 expect 'for Hydra, which has nothing like --prefix' err
+expect_status 1 mpirun "${lab[@]}" -q --host a,b ./probe
+expect 'for Hydra, which has nothing like --quiet' err

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What must hold under every launcher that reaches the hosts of the lab.
 
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/options.sh"
 export SHUNT_MCA_btl_tcp_if_include=rail0,rail1
 build_lifecycle
 
@@ -70,6 +70,42 @@ ends_with_mpirun() {
     job_ends_with 137
 }
 
+# places_ranks MPIRUN-OPTION...: a has one package of two cores, and b has two such.
+places_ranks() {
+    local -x PATH=$through_ssh SHUNT_MCA_hwloc_base_binding_policy=
+    local mpirun=(env HWLOC_XMLFILE=/dev/shm/topology.xml mpirun "$@" -x HWLOC_XMLFILE)
+    describe_host a 1
+    describe_host b 2
+
+    echo "ranks for each package of unlike hosts, numbered by host"
+    succeeds "${mpirun[@]}" --host b,a --npersocket 1 --rank-by node --display-map sh -c "$say_place"
+    expect_lines "map: rank 0 on b, local rank 0, part 0: sh" "0/3 0/2 on b" \
+        "map: rank 1 on a, local rank 0, part 0: sh" "1/3 0/1 on a" \
+        "map: rank 2 on b, local rank 1, part 0: sh" "2/3 1/2 on b"
+    expect_bindings 0-3 0-3 4-7
+
+    echo "a rankfile that comes back to a host, for two parts"
+    printf 'rank %s\n' '0=+n1 slot=1:1' '1=a slot=0:*' '2=b slot=0,2' >ranks
+    succeeds "${mpirun[@]}" --host a,b -rf ranks --report-bindings -n 2 sh -c "$say_place && exec ./probe exchange" \
+        : -n 1 sh -c "$say_place && exec ./probe exchange"
+    expect_lines "0/3 0/2 on b" "1/3 0/1 on a" "2/3 1/2 on b" \
+        "rank 0 of 3 on b, part 0" "rank 1 of 3 on a, part 0" "rank 2 of 3 on b, part 1"
+    expect_bindings 6-7 0-3 0-1,4-5
+
+    echo "more ranks on each host than it has slots"
+    succeeds mpirun "$@" -hosts a,b -perhost 2 sh -c "$say_place"
+    expect_lines "0/4 0/2 on a" "1/4 1/2 on a" "2/4 0/2 on b" "3/4 1/2 on b"
+}
+
+# Not for srun, under which such a host has one slot.
+counts_cores() {
+    echo "a hostfile without slots, after places_ranks"
+    printf '%s\n' a b >hosts
+    succeeds env HWLOC_XMLFILE=/dev/shm/topology.xml mpirun "$@" -x HWLOC_XMLFILE -f hosts --map-by slot:PE=2 \
+        --display-allocation sh -c "$say_place"
+    expect_lines "allocation: a slots=1" "allocation: b slots=2" "0/3 0/1 on a" "1/3 0/2 on b" "2/3 1/2 on b"
+}
+
 # The rest take MPIRUN-OPTIONs too, and need three hosts and one of Open MPI's launchers.
 
 needs_no_launcher() {
@@ -119,7 +155,7 @@ notices_absent_ranks() {
     echo "a rank that is needed exits without starting MPI"
     expect_status 1 mpirun "$@" --host a,b ./lifecycle init-without 1
     expect 'rank 0 on a: rank 1 on b exited without calling MPI_Init' err
-    expect_status 1 mpirun "$@" --host a,b ./lifecycle session-without 0
+    expect_status 1 mpirun "$@" --host a,b --tag-output ./lifecycle session-without 0
     expect 'rank 1 on b: rank 0 on a exited without calling MPI_Init or MPI_Session_init' err
 }
 

@@ -35,6 +35,11 @@ expect_count 1 'unknown parameter btl_tcp_if_inclde \(command line\). Did you me
 expect_count 1 'no btl component tpc to leave out.*Did you mean tcp\?' err
 quietly env OMPI_MCA_orte_tmpdir_base=/tmp mpirun --mca pml ob1 --mca btl self,vader --mca btl_tcp_if_include lo \
     --mca btl_vader_eager_limit 4k -n 2 ./probe
+echo 'btl_vader_backing_directory = /tmp' >vader
+succeeds env OMPI_MCA_btl_vader_single_copy_mechanism=none mpirun --tune vader --mca btl_vader_eager_limt 4k -n 1 ./probe
+expect "btl_sm_eager_limt .command line., which is Shunt's name for btl_vader_eager_limt. Did you mean btl_sm_eager_limit" err
+expect 'name for btl_vader_single_copy_mechanism. Did you mean btl_sm_single_copy\?' err
+expect 'vader, line 1.*name for btl_vader_backing_directory. shunt_info --param btl sm lists' err
 
 succeeds mpirun --mca hwloc_base_binding_polcy none --mca plm_rsh_agent ssh --mca rmaps_base_oversubscribe 1 -n 2 ./probe
 expect_count 1 'unknown parameter' err

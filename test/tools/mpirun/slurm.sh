@@ -71,6 +71,15 @@ expect '^rank 1 of 5 on b' out
 succeeds mpirun -n 1 ./probe
 # shellcheck disable=SC2119 # Slurm needs no options
 takes_over
+honours_options b --mca mpirun_launcher srun
+places_ranks --mca mpirun_launcher srun
+echo "ranks whose hosts srun chooses"
+succeeds mpirun -q -n 3 --map-by node --display allocation,map sh -c "$say_place"
+expect_lines "allocation: a slots=2" "allocation: b slots=2" "0/3 0/2 on a" "1/3 0/1 on b" "2/3 1/2 on a" \
+    "map: rank 0 on a, local rank 0, part 0: sh" "map: rank 1 on b, local rank 0, part 0: sh" \
+    "map: rank 2 on a, local rank 1, part 0: sh"
+succeeds mpirun -n 3 --rank-by node ./probe
+expect_hosts a b a
 
 echo "at a site whose Slurm lacks PMIx"
 mkdir site

@@ -2,17 +2,20 @@
 
 #include "framework/component/validation.hpp"
 #include "framework/parameter/parameter.hpp"
+#include "framework/util/installation.hpp"
 #include "framework/util/text.hpp"
+#include "runtime/job/starter.hpp"
+#include "tools/mpirun/placement/placement.hpp"
 #include "tools/mpirun/processes/children.hpp"
 
 namespace shunt::launch {
 namespace {
 
 // The other hosts may lack this one's environment and files, so every setting travels as a variable.
-Environment settings_to_forward() {
-    Environment variables;
+Environment variables_to_forward(const Options& options) {
+    Environment variables = options.for_starter;
     for (const auto& [name, setting] : user_settings()) {
-        if (is_launcher_parameter(name)) continue;
+        if (is_for_launcher(name)) continue;
         for (const std::string& entry : environment_entries(name, setting)) set_entry(variables, entry);
     }
     return variables;
@@ -37,26 +40,26 @@ std::string shell_line(Words words) {
     return join(words, " ");
 }
 
-const std::vector<Host>& hosts_of(const Options& options, const Application& application) {
-    return application.hosts.empty() ? options.applications.front().hosts : application.hosts;
+bool is_for_launcher(const std::string& parameter) {
+    return is_launcher_parameter(parameter) && !is_placement_parameter(parameter);
 }
 
 // Open MPI's launchers read OMPI_MCA_* themselves, and Shunt's values would mean nothing or harm to them.
-Environment environment_for_launcher() {
-    Environment environment = settings_to_forward();
+Environment environment_for_launcher(const Options& options) {
+    Environment environment = variables_to_forward(options);
     for (const auto& [name, value] : current_environment()) {
-        const bool is_ours = name.starts_with("OMPI_MCA_") && !is_launcher_parameter(parameter_in_variable(name));
+        const bool is_ours = name.starts_with("OMPI_MCA_") && !is_for_launcher(parameter_in_variable(name));
         if (!is_ours) environment.emplace(name, value);
     }
     return environment;
 }
 
 Words exports_of(const Application& application, const Options& options, const Environment& of_launcher) {
-    Environment variables = settings_to_forward();
+    Environment variables = variables_to_forward(options);
     for (const auto& [name, value] : application.exports) {
         const std::string parameter = parameter_in_variable(name);
         if (options.settings.contains(parameter)) continue; // --mca outranks the environment
-        variables[parameter.empty() || is_launcher_parameter(parameter) ? name : "SHUNT_MCA_" + parameter] = value;
+        variables[parameter.empty() || is_for_launcher(parameter) ? name : "SHUNT_MCA_" + parameter] = value;
     }
     Words exports;
     for (const auto& [name, value] : variables) {
@@ -73,8 +76,9 @@ Words command_of(const Application& application) {
     try {
         command[0] = find_program(application, current_environment());
     } catch (const CannotRun&) {
-        return command; // it may exist only there
+        command[0] = application.command[0]; // it may exist only there
     }
+    command.insert(command.begin(), {installed_program("mpirun"), starter_option});
     return command;
 }
 

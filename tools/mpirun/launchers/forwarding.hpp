@@ -16,15 +16,16 @@ void append(Words& words, const Words& more);
 std::string shell_word(const std::string& word);
 std::string shell_line(Words words);
 
-// The part's own, or else the first's.
-const std::vector<Host>& hosts_of(const Options& options, const Application& application);
+// Whether a parameter is the launcher's own, and not one that mpirun and its starters act on.
+bool is_for_launcher(const std::string& parameter);
 
-Environment environment_for_launcher();
+Environment environment_for_launcher(const Options& options);
 
 // A part's variables: NAME if the launcher's environment has the value, which thus stays out of sight of ps, and
 // otherwise NAME=VALUE.
 Words exports_of(const Application& application, const Options& options, const Environment& of_launcher);
 
+// With the starter before it.
 Words command_of(const Application& application);
 
 } // namespace shunt::launch

@@ -59,7 +59,8 @@ public:
     HandedJob(const Options& options, Child child, Descriptor lifeline)
         : Supervisor(Children::launcher, options, std::move(lifeline)),
           launcher_(base_name(child.program)),
-          is_hydra_(is_hydra(child.program)) {
+          is_hydra_(is_hydra(child.program)),
+          is_quiet_(options.quiet) {
         // The ranks on the launcher's own host inherit its environment.
         child.environment[LifelineMonitor::variable] = launcher_ == "srun" ? "" : monitor_.value();
         // Hydra has no option for it.
@@ -88,17 +89,20 @@ private:
                        "Ranks on such a host may still be running");
     }
 
-    void say(const std::string& message) override { report(message); }
+    void say(const std::string& message) override {
+        if (!is_quiet_) report(message);
+    }
 
     std::string launcher_;
     bool is_hydra_;
+    bool is_quiet_;
     bool has_failed_ = false;
     LifelineMonitor monitor_;
 };
 
 } // namespace
 
-std::optional<Child> plan_handoff(const Options& options) {
+std::optional<Launcher> find_launcher(const Options& options) {
     const std::string chosen = choose_launcher(options);
     if (chosen.empty()) return std::nullopt;
     const auto program = base_name(chosen) == chosen ? find_on_path(chosen, environment_variable("PATH")) : chosen;
@@ -120,16 +124,25 @@ std::optional<Child> plan_handoff(const Options& options) {
                                               "mpirun_launcher none to run on this host alone",
                                               chosen.c_str()));
     }
+    using Kind = Launcher::Kind;
+    return Launcher{by_hydra            ? Kind::hydra
+                    : kind == "srun"    ? Kind::srun
+                    : kind == "prterun" ? Kind::prterun
+                                        : Kind::orterun,
+                    chosen, *program};
+}
+
+Child plan_handoff(const Options& options, const Launcher& launcher) {
     // By its bare name where possible: a path tells Open MPI's launchers that the other hosts have them there too.
-    Child child{*program, {chosen}, environment_for_launcher()};
+    Child child{launcher.program, {launcher.name}, environment_for_launcher(options)};
     child.when_orphaned = SIGTERM;
     child.leads_group = false;
-    if (by_hydra)
+    if (launcher.kind == Launcher::Kind::hydra)
         plan_hydra(child, options);
-    else if (kind == "srun")
+    else if (launcher.kind == Launcher::Kind::srun)
         plan_srun(child, options);
     else
-        plan_open_mpi(child, options, kind == "prterun");
+        plan_open_mpi(child, options, launcher.kind == Launcher::Kind::prterun);
     return child;
 }
 

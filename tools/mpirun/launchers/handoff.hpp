@@ -1,6 +1,7 @@
 // A job for other hosts goes to a launcher that can reach them.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -10,8 +11,18 @@
 
 namespace shunt::launch {
 
-// The launcher's process, or nothing if the job is for this host alone. Throws Error.
-std::optional<Child> plan_handoff(const Options& options);
+struct Launcher {
+    enum class Kind : std::uint8_t { prterun, orterun, hydra, srun };
+    Kind kind;
+    std::string name; // or path, as it was chosen
+    std::string program;
+};
+
+// Nothing if the job is for this host alone. Throws Error.
+std::optional<Launcher> find_launcher(const Options& options);
+
+// The launcher's process, for a job that has been laid out. Throws Error.
+Child plan_handoff(const Options& options, const Launcher& launcher);
 
 // As it could be typed at a shell.
 std::string describe_handoff(const Child& child);

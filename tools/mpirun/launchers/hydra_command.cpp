@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <utility>
 
-#include "framework/component/validation.hpp"
 #include "framework/parameter/parameter.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/pmi/process_mapping.hpp"
 #include "tools/mpirun/launchers/forwarding.hpp"
-#include "tools/mpirun/launchers/srun_command.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -36,10 +35,10 @@ void add_agent(Words& words, const std::string& agents) {
 // Settings in the environment and in the usual files are for whichever launcher understands them.
 void add_launcher_parameters(Words& words, const Options& options) {
     if (!options.for_prterun.empty()) refuse(options.for_prterun.front());
+    if (options.quiet) refuse("--quiet");
     bool has_agent = false, has_interface = false;
     for (const auto& [name, setting] : user_settings()) {
-        if (!is_launcher_parameter(name) || name.starts_with("hwloc_base_") || name == "rmaps_base_mapping_policy")
-            continue;
+        if (!is_for_launcher(name)) continue;
         const std::string& value = setting.value;
         const bool is_one_interface = !value.empty() && value.find_first_of(",/") == std::string::npos;
         if (name == "plm_rsh_agent" || name == "plm_ssh_agent") {
@@ -67,9 +66,9 @@ void add_hosts_of_ranks(Child& child, const Words& hosts) {
 }
 
 // Hydra passes its whole environment on, so only what differs from that is left to set.
-void add_part(Child& child, const Options& options, const Application& application, int ranks) {
+void add_part(Child& child, const Options& options, const Application& application) {
     Words& words = child.arguments;
-    if (ranks > 0) append(words, {"-n", std::to_string(ranks)});
+    append(words, {"-n", std::to_string(application.ranks)});
     if (!application.folder.empty()) append(words, {"-wdir", application.folder});
     for (const std::string& entry : exports_of(application, options, child.environment)) {
         if (const std::size_t equals = entry.find('='); equals != std::string::npos)
@@ -86,23 +85,16 @@ bool is_hydra(const std::string& program) {
 }
 
 void plan_hydra(Child& child, const Options& options) {
-    const Placement placement = Placement::requested();
     child.environment["I_MPI_PIN"] = "off"; // Intel's binds ranks unless it is told not to
     add_launcher_parameters(child.arguments, options);
-    if (options.tag_output) child.arguments.emplace_back("-prepend-rank");
+    append(child.arguments, {"-bind-to", "none"}); // the starters bind
 
     Words hosts;
-    std::vector<int> ranks;
+    for (const Application& application : options.applications) append(hosts, application.rank_hosts);
+    add_hosts_of_ranks(child, hosts);
     for (const Application& application : options.applications) {
-        const std::vector<Host>& named = hosts_of(options, application);
-        const Words own = named.empty() ? Words{} : hosts_of_ranks(named, application.ranks, placement);
-        ranks.push_back(own.empty() ? application.ranks : static_cast<int>(own.size()));
-        append(hosts, own);
-    }
-    if (!hosts.empty()) add_hosts_of_ranks(child, hosts);
-    for (std::size_t part = 0; part < ranks.size(); ++part) {
-        if (part != 0) child.arguments.emplace_back(":");
-        add_part(child, options, options.applications[part], ranks[part]);
+        if (&application != &options.applications.front()) child.arguments.emplace_back(":");
+        add_part(child, options, application);
     }
 }
 

@@ -1,59 +1,138 @@
 #include "tools/mpirun/launchers/open_mpi_command.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "framework/component/validation.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
 #include "tools/mpirun/launchers/forwarding.hpp"
+#include "tools/mpirun/placement/placement.hpp"
 
 namespace shunt::launch {
 namespace {
 
-std::string host_list(const std::vector<Host>& hosts) {
+constexpr std::size_t longest_list = 100000; // the kernel takes 128 KiB in one argument
+
+// What stands between two colons of the launcher's command line.
+struct Context {
+    const Application* application;
+    int ranks;
+    std::string hosts;
+};
+
+// A way to tell the launcher mpirun's map.
+struct Mapping {
+    std::string policy;
+    std::vector<Context> contexts;
+};
+
+std::string host_list(const std::vector<Host>& hosts, int least_slots = 1) {
     Words items;
-    for (const Host& host : hosts)
-        items.push_back(host.name + ':' + (host.one_per_core ? "*" : std::to_string(host.slots)));
+    for (const Host& host : hosts) {
+        const bool by_cores = host.one_per_core && least_slots == 1;
+        items.push_back(host.name + ':' + (by_cores ? "*" : std::to_string(std::max(host.slots, least_slots))));
+    }
     return join(items, ",");
+}
+
+// Whether the ranks go round the hosts, `each` to a host or else as many as it has slots, at most `rounds` times.
+bool goes_round(const Words& rank_hosts, const std::vector<Host>& hosts, int each, int rounds = 1) {
+    auto next = rank_hosts.begin();
+    for (int round = 0; round < rounds; ++round) {
+        for (const Host& host : hosts) {
+            for (int count = 0; count < (each > 0 ? each : host.slots) && next != rank_hosts.end(); ++count) {
+                if (*next++ != host.name) return false;
+            }
+        }
+    }
+    return next == rank_hosts.end();
+}
+
+// The launcher's policy that gives the same map for a list that all parts share, or "". Both launchers put their own
+// host first, and where ranks do not come out even each has its own way.
+std::string common_policy(const Options& options, int ranks_per_host) {
+    const std::vector<Host>& hosts = options.applications.front().hosts;
+    Words rank_hosts;
+    for (const Application& application : options.applications) {
+        if (&hosts_of(options, application) != &hosts) return "";
+        append(rank_hosts, application.rank_hosts);
+    }
+    if (std::any_of(hosts.begin() + 1, hosts.end(), [](const Host& host) { return is_this_host(host.name); }))
+        return "";
+    const bool knows_slots = std::ranges::none_of(hosts, &Host::one_per_core);
+    if (knows_slots && goes_round(rank_hosts, hosts, 0)) return "slot";
+    if (options.applications.size() > 1) return "";
+    if (ranks_per_host > 0 && goes_round(rank_hosts, hosts, ranks_per_host))
+        return format("ppr:%d:node", ranks_per_host);
+
+    const auto each = static_cast<int>(rank_hosts.size() / hosts.size());
+    const auto [fewest, most] = std::ranges::minmax(hosts, {}, &Host::slots);
+    if (!knows_slots || rank_hosts.size() % hosts.size() != 0) return "";
+    if ((each <= fewest.slots || fewest.slots == most.slots) && goes_round(rank_hosts, hosts, 1, each)) return "node";
+    return each > most.slots && fewest.slots == most.slots && goes_round(rank_hosts, hosts, each) ? "slot" : "";
 }
 
 // Parts that share a list of hosts fill its slots in turn. orterun sees to that, but prterun starts each part at the
 // head of its list, so it gets only the part's share.
-std::vector<Host> share_of_hosts(const Options& options, const Application& application) {
-    const std::vector<Host>& all = hosts_of(options, application);
-    long long first = 0, total = 0; // the slot of this part's first rank, and the ranks of all that share the list
-    for (const Application& other : options.applications) {
-        if (&other == &application) first = total;
-        if (&hosts_of(options, other) == &all) total += other.ranks;
-    }
-    if (total == application.ranks || total > total_slots(all) || !mapping_policy.text().empty() ||
-        std::ranges::any_of(all, &Host::one_per_core)) {
-        return all;
-    }
+std::vector<Host> share_of_hosts(const Application& application) {
     std::vector<Host> share;
-    for (const Host& host : all) {
-        const long long slots = std::min<long long>(first + application.ranks, host.slots) - std::max(first, 0LL);
-        if (slots > 0) share.push_back({host.name, static_cast<int>(slots)});
-        first -= host.slots;
+    for (const std::string& name : application.rank_hosts) {
+        if (share.empty() || share.back().name != name) share.push_back({name, 0});
+        ++share.back().slots;
     }
     return share;
 }
 
-// With any policy but these two, permission to oversubscribe has prterun put every rank on the first host.
-std::string mapping_for_prterun() {
-    std::string mapping = lower_case(mapping_policy.text());
-    if (mapping.empty() || mapping.starts_with(':')) mapping.insert(0, "slot");
-    const bool keeps_to_slots = mapping.starts_with("slot") || mapping.starts_with("node");
-    if (keeps_to_slots && mapping.find("oversubscribe") == std::string::npos) mapping += ":oversubscribe";
+// The host of each rank is listed. The free slots follow those of the last, so that there is room to spawn.
+Mapping sequential_mapping(const Options& options, bool is_prterun) {
+    // orterun drops the domain from the names of its hosts, and then does not find them here.
+    const bool drops_domain = !is_prterun && !user_settings().contains("orte_keep_fqdn_hostnames");
+    const auto listed = [&](const std::string& name) {
+        return drops_domain && !is_address(name) ? name.substr(0, name.find('.')) : name;
+    };
+    Mapping mapping{"seq", {}};
+    std::map<std::string, int> used;
+    for (const Application& application : options.applications) {
+        mapping.contexts.push_back({&application, 0, ""});
+        for (const std::string& name : application.rank_hosts) {
+            if (mapping.contexts.back().hosts.size() > longest_list) mapping.contexts.push_back({&application, 0, ""});
+            Context& context = mapping.contexts.back();
+            context.hosts += (context.ranks++ == 0 ? "" : ",") + listed(name);
+            ++used[name];
+        }
+    }
+    std::string& last = mapping.contexts.back().hosts;
+    for (const Application& application : options.applications) {
+        for (const Host& host : application.hosts) {
+            for (; used[host.name] < host.slots && last.size() < longest_list; ++used[host.name])
+                last += ',' + listed(host.name);
+        }
+    }
     return mapping;
 }
 
-void add_open_mpi_placement(Words& words, bool is_prterun) {
-    if (!binding_policy.text().empty()) append(words, {"--bind-to", binding_policy.text()});
-    const std::string mapping = is_prterun ? mapping_for_prterun() : mapping_policy.text();
+// The launcher's own policies are shorter, and tell it all the slots.
+Mapping mapping_for(const Options& options, bool is_prterun) {
+    const auto has_one_host = [&](const Application& part) { return hosts_of(options, part).size() == 1; };
+    const bool is_trivial = options.rank_slots.empty() && std::ranges::all_of(options.applications, has_one_host);
+    const int ranks_per_host = Placement::requested().ranks_per_host;
+    Mapping mapping{is_trivial ? "slot" : common_policy(options, ranks_per_host), {}};
+    if (mapping.policy.empty()) return sequential_mapping(options, is_prterun);
+    const bool takes_shares = is_prterun && !is_trivial && options.applications.size() > 1;
+    for (const Application& part : options.applications) {
+        const std::vector<Host> hosts = takes_shares ? share_of_hosts(part) : hosts_of(options, part);
+        mapping.contexts.push_back(
+            {&part, part.ranks, host_list(hosts, mapping.policy.starts_with("ppr") ? ranks_per_host : 1)});
+    }
+    return mapping;
+}
+
+// The starters bind. With ppr, permission to oversubscribe has prterun put every rank on the first host.
+void add_placement(Words& words, const std::string& policy, bool is_prterun) {
     if (!is_prterun) words.emplace_back("--oversubscribe");
-    if (!mapping.empty()) append(words, {"--map-by", mapping});
-    if (report_bindings.boolean()) append(words, is_prterun ? Words{"--display", "bind"} : Words{"--report-bindings"});
+    const bool needs_permission = is_prterun && !policy.starts_with("ppr");
+    append(words, {"--bind-to", "none", "--map-by", needs_permission ? policy + ":oversubscribe" : policy});
 }
 
 // prterun has new names for the parameters that orterun's users know.
@@ -73,9 +152,7 @@ void add_patience_with_own_network(Words& words, const Options& options, bool is
 
 void add_launcher_parameters(Words& words, const Options& options, bool is_prterun) {
     for (const auto& [name, setting] : user_settings()) {
-        if (!is_launcher_parameter(name) || name.starts_with("hwloc_base_") || name == "rmaps_base_mapping_policy") {
-            continue;
-        }
+        if (!is_for_launcher(name)) continue;
         append(words, {is_prterun ? "--prtemca" : "--mca", is_prterun ? name_for_prterun(name) : name, setting.value});
     }
     for (const std::string& word : options.for_prterun)
@@ -89,16 +166,15 @@ void plan_open_mpi(Child& child, const Options& options, bool is_prterun) {
     words.emplace_back("--allow-run-as-root");
     add_launcher_parameters(words, options, is_prterun);
     add_patience_with_own_network(words, options, is_prterun);
-    add_open_mpi_placement(words, is_prterun);
+    const Mapping mapping = mapping_for(options, is_prterun);
+    add_placement(words, mapping.policy, is_prterun);
     if (fault_tolerance.boolean()) append(words, {"--runtime-options", "recoverable,notifyerrors"});
-    if (options.tag_output) append(words, is_prterun ? Words{"--output", "tag"} : Words{"--tag-output"});
+    if (options.quiet) append(words, is_prterun ? Words{"--prtemca", "prte_execute_quiet", "1"} : Words{"--quiet"});
     if (!options.first_rank_reads_input) append(words, {"--stdin", "none"});
-    for (const Application& application : options.applications) {
-        if (&application != &options.applications.front()) words.emplace_back(":");
-        if (application.ranks > 0) append(words, {"-n", std::to_string(application.ranks)});
-        const std::vector<Host> hosts =
-            is_prterun ? share_of_hosts(options, application) : hosts_of(options, application);
-        if (!hosts.empty()) append(words, {"--host", host_list(hosts)});
+    for (const Context& context : mapping.contexts) {
+        const Application& application = *context.application;
+        if (&context != &mapping.contexts.front()) words.emplace_back(":");
+        append(words, {"-n", std::to_string(context.ranks), "--host", context.hosts});
         if (!application.folder.empty()) append(words, {"--wdir", application.folder});
         for (const std::string& entry : exports_of(application, options, child.environment))
             append(words, {"-x", entry});

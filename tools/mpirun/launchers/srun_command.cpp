@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cstdio>
 #include <memory>
+#include <numeric>
 
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
-#include "runtime/job/launch_parameters.hpp"
 #include "tools/mpirun/launchers/forwarding.hpp"
-#include "tools/mpirun/placement/binding.hpp"
+#include "tools/mpirun/options/slurm_hosts.hpp"
+#include "tools/mpirun/placement/placement.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -37,49 +38,24 @@ std::string choose_plugin(const std::string& srun) {
                 "them installed, or give --mca mpirun_launcher hydra, prterun or orterun");
 }
 
-const char* srun_level(hwloc_obj_type_t level) {
-    switch (level) {
-    case HWLOC_OBJ_PU: return "threads";
-    case HWLOC_OBJ_CORE:
-    case HWLOC_OBJ_L1CACHE:
-    case HWLOC_OBJ_L2CACHE: return "cores";
-    case HWLOC_OBJ_NUMANODE: return "ldoms";
-    default: return "sockets";
-    }
-}
-
-void add_srun_binding(Words& words, const Placement& placement) {
-    Words parts;
-    if (report_bindings.boolean()) parts.emplace_back("verbose");
-    if (placement.binding == Placement::Binding::none) parts.emplace_back("none");
-    if (placement.binding == Placement::Binding::chosen) parts.emplace_back(srun_level(placement.bind_to));
-    if (!parts.empty()) words.push_back("--cpu-bind=" + join(parts, ","));
-    if (placement.units_per_rank > 0) words.push_back(format("--cpus-per-task=%d", placement.units_per_rank));
-}
-
 // Returns the number of ranks, or 0 to leave that to srun.
-int add_srun_hosts(Words& words, const Options& options, const Placement& placement) {
+int add_srun_hosts(Words& words, const Options& options) {
     Words names;
     int ranks = 0;
     for (const Application& application : options.applications) {
-        const std::vector<Host>& hosts = hosts_of(options, application);
-        if (!hosts.empty()) append(names, hosts_of_ranks(hosts, application.ranks, placement));
+        append(names, application.rank_hosts);
         ranks += application.ranks;
     }
+    const Placement placement = Placement::requested();
     if (!names.empty()) {
-        if (static_cast<int>(names.size()) < ranks) {
-            throw Error(Status::bad_input, "with srun, give --host to the first program or to none");
-        }
         append(words, {"--distribution=arbitrary", "--nodelist=" + join(names, ",")});
-        return static_cast<int>(names.size());
+        return ranks;
     }
-    if (placement.ranks_per_object > 0) {
-        const char* level = placement.map_by == HWLOC_OBJ_MACHINE ? "node"
-                            : placement.map_by == HWLOC_OBJ_CORE  ? "core"
-                                                                  : "socket";
-        words.push_back(format("--ntasks-per-%s=%d", level, placement.ranks_per_object));
+    if (placement.units_per_rank > 0) words.push_back(format("--cpus-per-task=%d", placement.units_per_rank));
+    if (placement.ranks_per_host > 0) {
+        words.push_back(format("--ntasks-per-node=%d", placement.ranks_per_host));
         const int nodes = parse_count(environment_variable("SLURM_JOB_NUM_NODES")).value_or(0);
-        if (ranks == 0 && placement.map_by == HWLOC_OBJ_MACHINE) ranks = nodes * placement.ranks_per_object;
+        if (ranks == 0) ranks = nodes * placement.ranks_per_host;
     } else if (placement.across_hosts) {
         words.emplace_back("--distribution=cyclic");
     }
@@ -99,9 +75,9 @@ std::string script_for_parts(const Options& options, const Environment& of_launc
     std::string script;
     int end = 0;
     for (const Application& application : options.applications) {
-        Words exports = {"export", format("SHUNT_APPNUM=%td", &application - options.applications.data())};
-        append(exports, assignments_of(application, options, of_launcher));
-        std::string part = shell_line(exports) + " && exec " + shell_line(command_of(application));
+        std::string part = "exec " + shell_line(command_of(application));
+        if (const Words assignments = assignments_of(application, options, of_launcher); !assignments.empty())
+            part.insert(0, "export " + shell_line(assignments) + " && ");
         if (!application.folder.empty()) part.insert(0, shell_line({"cd", application.folder}) + " && ");
         end += application.ranks;
         const bool is_last = &application == &options.applications.back();
@@ -110,45 +86,25 @@ std::string script_for_parts(const Options& options, const Environment& of_launc
     return script;
 }
 
-// From a list such as "72(x2),36".
 long long allocated_processors() {
-    long long total = 0;
-    for (const std::string& item : split_list(environment_variable("SLURM_JOB_CPUS_PER_NODE"))) {
-        const std::size_t times = item.find("(x");
-        const std::string hosts = times == std::string::npos ? "1" : item.substr(times + 2, item.size() - times - 3);
-        total += 1LL * parse_count(item.substr(0, times)).value_or(0) * parse_count(hosts).value_or(1);
-    }
-    return total;
+    const std::vector<int> counts = slurm_counts("SLURM_JOB_CPUS_PER_NODE");
+    return std::accumulate(counts.begin(), counts.end(), 0LL);
 }
 
 } // namespace
 
-Words hosts_of_ranks(const std::vector<Host>& hosts, int ranks, const Placement& placement) {
-    const bool per_host = placement.ranks_per_object > 0 && placement.map_by == HWLOC_OBJ_MACHINE;
-    Words round;
-    for (const Host& host : hosts) {
-        const int share = placement.across_hosts ? 1 : host.slots;
-        round.insert(round.end(), per_host ? placement.ranks_per_object : share, host.name);
-    }
-    if (ranks == 0) ranks = per_host ? static_cast<int>(round.size()) : total_slots(hosts);
-    Words names;
-    for (int rank = 0; rank < ranks; ++rank) names.push_back(round[rank % round.size()]);
-    return names;
-}
-
 void plan_srun(Child& child, const Options& options) {
-    const Placement placement = Placement::requested();
     Words& words = child.arguments;
     append(words, {"--mpi=" + choose_plugin(child.program), "--kill-on-bad-exit", "--export=ALL"});
-    const int ranks = add_srun_hosts(words, options, placement);
+    const int ranks = add_srun_hosts(words, options);
     if (ranks > 0) words.push_back(format("--ntasks=%d", ranks));
     if (ranks > allocated_processors() || !options.applications.front().hosts.empty())
         words.emplace_back("--overcommit");
     if (ranks > 0 && ranks < parse_count(environment_variable("SLURM_JOB_NUM_NODES")).value_or(0)) {
         words.push_back(format("--nodes=1-%d", ranks));
     }
-    add_srun_binding(words, placement);
-    if (options.tag_output) words.emplace_back("--label");
+    words.emplace_back("--cpu-bind=none"); // the starters bind
+    if (options.quiet) words.emplace_back("--quiet");
     words.emplace_back(options.first_rank_reads_input ? "--input=0" : "--input=none");
 
     const Application& first = options.applications.front();

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -14,11 +15,12 @@
 #include "runtime/job/launch_parameters.hpp"
 #include "runtime/job/launched_job.hpp"
 #include "runtime/job/pmix.hpp"
+#include "runtime/job/starter.hpp"
 #include "tools/mpirun/local/dynamic_requests.hpp"
 #include "tools/mpirun/local/server.hpp"
-#include "tools/mpirun/placement/binding.hpp"
-#include "tools/mpirun/processes/children.hpp"
-#include "tools/mpirun/processes/output.hpp"
+#include "tools/mpirun/placement/core_claims.hpp"
+#include "tools/mpirun/placement/job_map.hpp"
+#include "tools/mpirun/processes/rank.hpp"
 #include "tools/mpirun/processes/supervisor.hpp"
 
 namespace shunt::launch {
@@ -33,13 +35,7 @@ void forget_enclosing_job() {
         const bool configures_pmix = name.starts_with("PMIX_MCA_") || name == "PMIX_INSTALL_PREFIX";
         if (name.starts_with("PMIX_") && !configures_pmix) unsetenv(name.c_str());
     }
-}
-
-Topology usable_topology() {
-    setenv("HWLOC_PLUGINS_PATH", "", 1); // they find only devices, and loading them takes longer than a small job
-    Topology topology;
-    if (hwloc_topology_is_thissystem(topology.get()) != 0) topology.restrict_to(CpuSet::affinity_of(0));
-    return topology;
+    for (const char* name : {starter_output_variable, starter_process_variable}) unsetenv(name);
 }
 
 // Returns the limit that the user had.
@@ -51,19 +47,21 @@ rlimit raise_descriptor_limit() {
     return limit;
 }
 
-// 0 if the cores are to decide.
-int slots_given(const Application& application) {
-    return application.hosts.size() == 1 && application.hosts[0].one_per_core ? 0 : total_slots(application.hosts);
+// This host, with the slots that the part was given, or else one for each core.
+Host host_of(const Application& application, const Capacity& capacity) {
+    const std::vector<Host>& hosts = application.hosts;
+    const bool by_cores = hosts.empty() || (hosts.size() == 1 && hosts[0].one_per_core);
+    return {this_host_name(), by_cores ? capacity.ranks : total_slots(hosts)};
 }
 
 // Each rank's part of "a : b".
 std::vector<int> applications_of_ranks(const Options& options, const Topology& topology, const Placement& placement) {
+    const Capacity capacity = capacity_of(topology, placement);
     std::vector<int> parts;
     for (std::size_t part = 0; part < options.applications.size(); ++part) {
         const Application& application = options.applications[part];
-        int ranks = application.ranks;
-        if (ranks == 0 && placement.ranks_per_object == 0) ranks = slots_given(application);
-        if (ranks == 0) ranks = natural_rank_count(topology, placement);
+        const int ranks =
+            application.ranks > 0 ? application.ranks : quota_of(host_of(application, capacity), capacity, placement);
         if (parts.size() + ranks > most_ranks) {
             throw Error(Status::bad_input, format("one host can run at most %d ranks", most_ranks));
         }
@@ -72,22 +70,17 @@ std::vector<int> applications_of_ranks(const Options& options, const Topology& t
     return parts;
 }
 
-// The threads of a rank would otherwise share one core. A placement that the user chose is for the first job, and says
-// nothing of which cores that leaves to a spawned one.
-Placement placement_for(const Options& options, bool is_spawned) {
-    if (is_spawned && !(binding_policy.text().empty() && mapping_policy.text().empty()))
-        return {.binding = Placement::Binding::none};
+// A placement that the user chose is for the first job, and says nothing of which cores that leaves to a spawned one.
+Placement placement_for(bool is_spawned) {
     Placement placement = Placement::requested();
-    const Environment& exports = options.applications.front().exports;
-    const auto exported = exports.find("OMP_NUM_THREADS");
-    const char* threads = exported != exports.end() ? exported->second.c_str() : std::getenv("OMP_NUM_THREADS");
-    if (threads != nullptr && placement.binding == Placement::Binding::automatic && placement.units_per_rank == 0) {
-        placement.units_per_rank = parse_count({threads, std::strcspn(threads, ",")}).value_or(0);
-    }
+    if (is_spawned && !(binding_policy.text().empty() && mapping_policy.text().empty()))
+        placement.binding = Placement::Binding::none;
     return placement;
 }
 
 Child describe_application(const Options& options, const Application& application, Environment environment) {
+    for (const std::string& name : withheld_variables(application.inheritance, application.exports))
+        environment.erase(name);
     for (const auto& [name, value] : application.exports) environment[name] = value;
     for (const auto& [name, setting] : options.settings) {
         for (const std::string& entry : environment_entries(name, setting)) set_entry(environment, entry);
@@ -120,15 +113,16 @@ public:
           coordinator_(coordinator) {}
 
     int run() {
-        const Placement placement = placement_for(options_, assignment_.spawned.has_value());
-        const std::vector<int> parts = applications_of_ranks(options_, topology_, Placement::requested());
+        const Placement placement = placement_for(assignment_.spawned.has_value());
+        const std::vector<int> parts = applications_of_ranks(options_, topology_, placement);
         ranks_.resize(parts.size());
         std::vector<Child> templates;
         templates.reserve(options_.applications.size());
         for (const Application& application : options_.applications) {
             templates.push_back(describe_application(options_, application, environment_));
         }
-        const std::vector<CpuSet> bindings = bind(placement);
+        display(placement, parts);
+        const std::vector<CpuSet> bindings = bind(placement, parts);
         server_.emplace(topology_, assignment_.job, parts, std::max(size(), universe_size()), coordinator_);
         start_ranks(*server_, templates, parts, bindings);
 
@@ -157,55 +151,74 @@ private:
 
     int universe_size() const {
         if (assignment_.spawned) return assignment_.spawned->universe_size;
-        const int slots = slots_given(options_.applications.front());
-        return slots > 0 ? slots : natural_rank_count(topology_, {});
+        Placement placement = Placement::requested();
+        placement.units_per_rank = 0;
+        return host_of(options_.applications.front(), capacity_of(topology_, placement)).slots;
     }
 
     // Until then, a failure is only an error of the parent's MPI_Comm_spawn.
     bool parent_waits() const { return assignment_.spawned && !a_rank_has_connected(); }
 
-    std::vector<CpuSet> bind(const Placement& placement) {
-        std::vector<CpuSet> bindings =
-            place_ranks(topology_, placement, size(), [&](const hwloc_obj& core) { return claims_.claim(core); });
-        if (bindings.empty()) claims_.release();
-        if (!report_bindings.boolean()) return bindings;
-        const char* why = placement.binding == Placement::Binding::none ? "" : ": there are too few free cores";
-        for (int rank = 0; rank < size(); ++rank) {
-            report(name_of(rank) + (bindings.empty() ? std::string(" is not bound") + why
-                                                     : " is bound to " + describe_binding(topology_, bindings[rank])));
+    void display(const Placement& placement, const std::vector<int>& parts) const {
+        if (options_.display_allocation) {
+            const Host host = host_of(options_.applications.front(), capacity_of(topology_, placement));
+            std::fputs(describe_allocation({.applications = {{.hosts = {host}}}}).c_str(), stdout);
         }
+        for (int rank = 0; rank < size() && options_.display_map; ++rank)
+            std::fputs(map_line(rank, host_, rank, parts[rank], options_.applications[parts[rank]].command[0]).c_str(),
+                       stdout);
+        std::fflush(stdout);
+    }
+
+    // The set of an unbound rank is empty.
+    std::vector<CpuSet> bind(const Placement& placement, const std::vector<int>& parts) {
+        std::vector<Demand> demands(parts.size());
+        for (int rank = 0; rank < size(); ++rank) {
+            demands[rank].threads = threads_of(options_.applications[parts[rank]]);
+            if (!options_.rank_slots.empty()) demands[rank].slots = options_.rank_slots[rank];
+        }
+        std::vector<CpuSet> bindings =
+            place_ranks(topology_, placement, demands, [&](const hwloc_obj& core) { return claims_.claim(core); });
+        if (bindings.empty()) claims_.release();
+        while (bindings.size() < parts.size()) bindings.push_back(listed_processors(topology_, placement));
+        if (!report_bindings.boolean()) return bindings;
+        for (int rank = 0; rank < size(); ++rank)
+            report(name_of(rank) + ' ' + describe_binding(topology_, placement, bindings[rank]));
         return bindings;
     }
 
     // A terminal keeps lines whole by itself, and a lone rank has no other to mix with.
-    Descriptor open_stream(int rank, int stream) {
-        if (!options_.tag_output) {
-            return size() == 1 || isatty(stream) != 0 ? Descriptor() : forwarder_.open(stream, "");
-        }
-        const char* name = stream == STDOUT_FILENO ? "stdout" : "stderr";
-        return forwarder_.open(stream, format("[%d,%d]<%s>:", assignment_.number, rank, name));
+    Descriptor open_plain_stream(int stream) {
+        return size() == 1 || isatty(stream) != 0 ? Descriptor() : forwarder_.open({.destination = stream});
+    }
+
+    RankStreams open_streams(const RankIdentity& identity) {
+        if (options_.output.needs_forwarding()) return RankStreams::open(forwarder_, options_.output, identity);
+        RankStreams streams{.output = open_plain_stream(STDOUT_FILENO)};
+        // One pipe for both keeps their order.
+        streams.are_merged = options_.output.merge || (streams.output && same_file(STDOUT_FILENO, STDERR_FILENO));
+        if (!streams.are_merged) streams.errors = open_plain_stream(STDERR_FILENO);
+        return streams;
     }
 
     // No rank runs until all exist. So a job starts whole or not at all, and no rank inherits another's connection.
     void start_ranks(const Server& server, const std::vector<Child>& templates, const std::vector<int>& parts,
                      const std::vector<CpuSet>& bindings) {
-        const bool one_stream = !options_.tag_output && same_file(STDOUT_FILENO, STDERR_FILENO); // keeps their order
         const Descriptor no_input(::open("/dev/null", O_RDONLY | O_CLOEXEC));
         const Pipe gate = Pipe::make();
         for (int rank = 0; rank < size(); ++rank) {
             Child child = templates[parts[rank]];
             server.admit(rank, child.environment);
-            name_rank(rank, child.environment);
-            if (!bindings.empty()) child.processors = bindings[rank].mask();
+            const RankIdentity identity{assignment_.number, rank, size(), rank, size()};
+            name_rank(identity, child.environment);
+            if (bindings[rank].count() != 0) child.processors = bindings[rank].mask();
             child.descriptor_limit = users_descriptor_limit_;
             child.gate[0] = gate.reader.get();
             child.gate[1] = gate.writer.get();
 
-            const Descriptor output = open_stream(rank, STDOUT_FILENO);
-            const Descriptor errors = one_stream ? Descriptor() : open_stream(rank, STDERR_FILENO);
+            const RankStreams streams = open_streams(identity);
+            streams.give_to(child);
             if (rank != 0 || !options_.first_rank_reads_input) child.streams[STDIN_FILENO] = no_input.get();
-            if (output) child.streams[STDOUT_FILENO] = output.get();
-            if (errors || (one_stream && output)) child.streams[STDERR_FILENO] = (errors ? errors : output).get();
             adopt(start_child(child));
         }
         require_spare_descriptors(no_input);
@@ -221,14 +234,6 @@ private:
         for (int count = 0; count < size(); ++count) {
             if (spares.emplace_back(dup(any.get()))) continue;
             throw Error(Status::no_resources, "too few descriptors: mpirun needs three for each rank; raise ulimit -n");
-        }
-    }
-
-    // Wrapper scripts choose a GPU or a log file by these, and most were written for Open MPI's names.
-    void name_rank(int rank, Environment& environment) const {
-        for (const std::string prefix : {"SHUNT_", "OMPI_COMM_WORLD_"}) {
-            environment[prefix + "RANK"] = environment[prefix + "LOCAL_RANK"] = std::to_string(rank);
-            environment[prefix + "SIZE"] = environment[prefix + "LOCAL_SIZE"] = std::to_string(size());
         }
     }
 
@@ -330,7 +335,9 @@ private:
     }
 
     int news_descriptor() const override { return Server::descriptor(); }
-    void say(const std::string& message) override { forwarder_.say(message); }
+    void say(const std::string& message) override {
+        if (!options_.quiet) forwarder_.say(message);
+    }
 
     const Options& options_;
     const Assignment assignment_;

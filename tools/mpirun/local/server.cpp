@@ -9,7 +9,6 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <filesystem>
 #include <mutex>
 
 #include "framework/util/descriptor.hpp"
@@ -17,6 +16,7 @@
 #include "framework/util/text.hpp"
 #include "runtime/job/pmix.hpp"
 #include "tools/mpirun/local/dynamic_requests.hpp"
+#include "tools/mpirun/processes/children.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -101,9 +101,7 @@ void add_rank(PmixInfo& job, pmix_rank_t rank, std::uint32_t application) {
 // PMIx leaves Nagle's algorithm on at the server's end, so an answer that follows a notice, such as that of a death,
 // would wait 40 ms for the notice's acknowledgement. Connections inherit the option from the listener.
 void make_listeners_send_at_once() {
-    std::error_code no_proc;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
-        const int fd = parse_count(entry.path().filename().string()).value_or(-1);
+    for (const int fd : open_descriptors()) {
         int is_listener = 0;
         socklen_t length = sizeof is_listener;
         if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listener, &length) != 0 || is_listener == 0) continue;

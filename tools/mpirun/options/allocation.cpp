@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <utility>
 
 #include "framework/util/process.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "framework/util/text_file.hpp"
 #include "runtime/job/launch_parameters.hpp"
+#include "tools/mpirun/options/slurm_hosts.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -49,28 +51,18 @@ std::vector<Host> read_hosts(const Source& source) {
     return hosts;
 }
 
-bool is_address(const std::string& name) {
-    return name.find_first_not_of("0123456789.") == std::string::npos || name.find(':') != std::string::npos;
-}
-
-// Without a user's name or a domain.
-std::string short_name(const std::string& name) {
-    const std::string host = lower_case(name.substr(name.find('@') + 1));
-    return is_address(host) ? host : host.substr(0, host.find('.'));
-}
-
 // Only names are compared, since asking the resolver could take minutes.
 class Allocation {
 public:
     Allocation(const char* variable, std::vector<Host> hosts) : variable_(variable), hosts_(std::move(hosts)) {
-        for (const Host& host : hosts_) slots_[short_name(host.name)] += host.slots;
+        for (const Host& host : hosts_) slots_[short_host_name(host.name)] += host.slots;
     }
 
     const std::vector<Host>& hosts() const { return hosts_; }
 
     // A host that a hostfile names without a number has as many slots as were allocated on it.
     void admit(Host& host) const {
-        const std::string name = short_name(is_this_host(host.name) ? this_host_name() : host.name);
+        const std::string name = short_host_name(host_key(host.name));
         auto found = slots_.find(name);
         // Sites name a host's other interfaces so: node7-ib0.
         if (const std::size_t dash = name.rfind('-');
@@ -95,7 +87,9 @@ private:
 
 const Source* find_source() {
     // Slurm may imitate PBS's variables. Inside a rank, the allocation is already in use.
-    if (!environment_variable("SLURM_JOB_ID").empty() || !environment_variable("PMIX_RANK").empty()) return nullptr;
+    if (!environment_variable("SLURM_JOB_ID").empty() || !environment_variable("PMIX_RANK").empty() ||
+        !environment_variable("SHUNT_RANK").empty())
+        return nullptr;
     const auto is_set = [](const Source& source) { return !trim(environment_variable(source.variable)).empty(); };
     const Source* found = std::ranges::find_if(sources, is_set);
     return found == std::end(sources) ? nullptr : found;
@@ -105,12 +99,15 @@ const Source* find_source() {
 bool fits_on_first_host(const Options& options, const Host& first) {
     long long ranks = 0;
     for (const Application& application : options.applications) ranks += application.ranks;
-    return ranks > 0 && ranks <= first.slots && mapping_policy.text().empty();
+    return ranks > 0 && ranks <= first.slots && mapping_policy.text().empty() && options.rankfile.empty() &&
+           !options.display_allocation;
 }
 
 } // namespace
 
 void apply_allocation(Options& options) {
+    if (!options.rankfile.empty() && options.applications.front().hosts.empty())
+        options.applications.front().hosts = slurm_hosts(); // for its lines to choose among
     const Source* source = find_source();
     if (source == nullptr || chosen_launcher.text() == "none") return;
     std::vector<Host>& first_hosts = options.applications.front().hosts;

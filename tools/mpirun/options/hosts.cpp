@@ -108,4 +108,17 @@ bool is_this_host(const std::string& name) {
            ours.starts_with(theirs + '.') || theirs.starts_with(ours + '.');
 }
 
+std::string host_key(const std::string& name) {
+    return lower_case(is_this_host(name) ? this_host_name() : name);
+}
+
+bool is_address(const std::string& name) {
+    return name.find_first_not_of("0123456789.") == std::string::npos || name.find(':') != std::string::npos;
+}
+
+std::string short_host_name(const std::string& name) {
+    const std::string host = lower_case(name.substr(name.find('@') + 1));
+    return is_address(host) ? host : host.substr(0, host.find('.'));
+}
+
 } // namespace shunt::launch

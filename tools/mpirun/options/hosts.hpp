@@ -23,4 +23,11 @@ int total_slots(const std::vector<Host>& hosts);
 // By its name alone: asking the resolver could take minutes.
 bool is_this_host(const std::string& name);
 
+// The same for each name of this host, and for names that differ only in case.
+std::string host_key(const std::string& name);
+
+bool is_address(const std::string& name);
+// In lower case, and without a user's name or a domain.
+std::string short_host_name(const std::string& name);
+
 } // namespace shunt::launch

@@ -2,51 +2,49 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "framework/util/descriptor.hpp"
 #include "runtime/topology/topology.hpp"
+#include "tools/mpirun/options/options.hpp"
+#include "tools/mpirun/placement/placement.hpp"
 
 namespace shunt::launch {
 
-// What --bind-to and --map-by ask for.
-struct Placement {
-    enum class Binding { automatic, none, chosen };
+// The processors that this process may use.
+Topology usable_topology();
 
-    Binding binding = Binding::automatic;
-    hwloc_obj_type_t bind_to = HWLOC_OBJ_CORE;
-    hwloc_obj_type_t map_by = HWLOC_OBJ_MACHINE;
-    bool across_hosts = false; // --map-by node
-    int ranks_per_object = 0;  // of ppr; 0 deals ranks out in turn
-    int units_per_rank = 0;    // of PE; 0 if not given
-    bool units_are_threads = false;
-
-    // From the parameters. Throws Error.
-    static Placement requested();
+// What a host has to offer under a placement.
+struct Capacity {
+    int ranks = 1;   // one for each core, or for each PE cores
+    int objects = 1; // of the level that ranks are mapped by
 };
+// Throws Error.
+Capacity capacity_of(const Topology& topology, const Placement& placement);
 
-// How many ranks fill this host.
-int natural_rank_count(const Topology& topology, const Placement& placement);
+// What one rank needs.
+struct Demand {
+    int threads = 1;
+    std::string slots; // from a rankfile
+};
+// From the part's OMP_NUM_THREADS.
+int threads_of(const Application& application);
+
+// Takes a core, or says that another job has it.
+using Claim = std::function<bool(const hwloc_obj&)>;
 
 // A set for each rank, or none at all if they stay unbound. Automatic binding asks `claim` for the cores that it
-// wants, and passes over those refused.
-std::vector<CpuSet> place_ranks(const Topology& topology, const Placement& placement, int ranks,
-                                const std::function<bool(const hwloc_obj&)>& claim);
+// wants, and passes over those refused. Throws Error.
+std::vector<CpuSet> place_ranks(const Topology& topology, const Placement& placement,
+                                const std::vector<Demand>& demands, const Claim& claim);
 
-// Keeps jobs that share a host off each other's cores. A claim is the name of an abstract socket, so it ends with its
-// process and leaves no file.
-class CoreClaims {
-public:
-    bool claim(const hwloc_obj& core);
-    void release() { sockets_.clear(); }
+// The cores, or the threads if the placement counts those, among the processors.
+std::vector<hwloc_obj_t> units_among(const Topology& topology, const Placement& placement, const CpuSet& processors);
 
-private:
-    std::vector<Descriptor> sockets_;
-};
+// What an unbound rank keeps to: the cores of --cpu-set, or an empty set. Throws Error.
+CpuSet listed_processors(const Topology& topology, const Placement& placement);
 
-// Such as "core 2 (cpus 2,10)".
-std::string describe_binding(const Topology& topology, const CpuSet& processors);
+// Such as "is bound to core 2 (cpus 2,10)", or for an empty set "is not bound".
+std::string describe_binding(const Topology& topology, const Placement& placement, const CpuSet& processors);
 
 } // namespace shunt::launch

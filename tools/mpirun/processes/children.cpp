@@ -10,8 +10,10 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
+#include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 
@@ -49,18 +51,13 @@ std::string absolute(const std::string& path) {
     _exit(error == ENOENT ? not_found : not_runnable);
 }
 
-[[noreturn]] void become(const Child& child, pid_t parent, char** arguments, char** environment) {
-    if (child.leads_group) setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, child.when_orphaned);
-    if (getppid() != parent) _exit(1);
+void take_streams(const Child& child) {
     for (int stream = 0; stream < 3; ++stream) {
         if (child.streams[stream] != stream) dup2(child.streams[stream], stream);
     }
-    if (child.gate[0] >= 0) {
-        close(child.gate[1]);
-        char byte = 0;
-        if (read(child.gate[0], &byte, 1) != 1) _exit(1);
-    }
+}
+
+[[noreturn]] void run_program(const Child& child, char** arguments, char** environment) {
     if (!child.folder.empty() && chdir(child.folder.c_str()) != 0) give_up("enter ", child.folder.c_str());
     if (!child.processors.empty()) {
         // Binding is for speed alone, so a sandbox that forbids it need not stop the job.
@@ -68,17 +65,53 @@ std::string absolute(const std::string& path) {
                           reinterpret_cast<const cpu_set_t*>(child.processors.data()));
     }
     if (child.descriptor_limit) setrlimit(RLIMIT_NOFILE, &*child.descriptor_limit);
+    execvpe(child.program.c_str(), arguments, environment);
+    give_up("run ", child.program.c_str());
+}
+
+[[noreturn]] void become(const Child& child, pid_t parent, char** arguments, char** environment) {
+    if (child.leads_group) setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, child.when_orphaned);
+    if (getppid() != parent) _exit(1);
+    take_streams(child);
+    if (child.gate[0] >= 0) {
+        close(child.gate[1]);
+        char byte = 0;
+        if (read(child.gate[0], &byte, 1) != 1) _exit(1);
+    }
 
     // A shell has its background jobs ignore the first two, but those that mpirun forwards are meant to arrive.
     for (const int signal : {SIGINT, SIGQUIT, SIGPIPE}) std::signal(signal, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
-    execvpe(child.program.c_str(), arguments, environment);
-    give_up("run ", child.program.c_str());
+    run_program(child, arguments, environment);
+}
+
+std::vector<std::string> entries_of(const Environment& environment) {
+    std::vector<std::string> entries;
+    entries.reserve(environment.size());
+    for (const auto& [name, value] : environment) entries.push_back(join({name, value}, "="));
+    return entries;
 }
 
 } // namespace
+
+int reporting_errors(const std::function<int()>& work, const Complain& complain) {
+    CannotRun failure;
+    try {
+        return work();
+    } catch (const CannotRun& error) {
+        failure = error;
+    } catch (const std::exception& error) {
+        failure = {1, error.what()};
+    }
+    if (complain)
+        complain(failure.status, failure.message);
+    else
+        report(failure.message);
+    return failure.status;
+}
 
 std::optional<std::string> find_on_path(const std::string& name, const std::string& path) {
     for (const std::string& folder : split_list(path, ':')) {
@@ -109,9 +142,7 @@ std::string find_program(const Application& application, const Environment& envi
 }
 
 pid_t start_child(const Child& child) {
-    std::vector<std::string> entries;
-    entries.reserve(child.environment.size());
-    for (const auto& [name, value] : child.environment) entries.push_back(join({name, value}, "="));
+    const std::vector<std::string> entries = entries_of(child.environment);
     std::vector<char*> arguments = pointers_to(child.arguments);
     std::vector<char*> environment = pointers_to(entries);
 
@@ -124,6 +155,21 @@ pid_t start_child(const Child& child) {
     }
     if (child.leads_group) setpgid(process, process); // here too, so that the group exists before it is first signalled
     return process;
+}
+
+void become_program(const Child& child) {
+    const std::vector<std::string> entries = entries_of(child.environment);
+    take_streams(child);
+    run_program(child, pointers_to(child.arguments).data(), pointers_to(entries).data());
+}
+
+std::vector<int> open_descriptors() {
+    std::vector<int> descriptors;
+    std::error_code no_proc;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", no_proc)) {
+        if (const auto number = parse_count(entry.path().filename().string())) descriptors.push_back(*number);
+    }
+    return descriptors;
 }
 
 std::vector<pid_t> find_processes(const std::function<bool(const ParentAndSession&)>& test) {

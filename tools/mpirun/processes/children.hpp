@@ -21,6 +21,11 @@ struct CannotRun {
     std::string message;
 };
 
+using Complain = std::function<void(int status, const std::string& message)>;
+// Returns the status of the work, or that of the CannotRun or other exception that it throws. The message of that goes
+// to `complain`, or else to the user.
+int reporting_errors(const std::function<int()>& work, const Complain& complain = {});
+
 std::optional<std::string> find_on_path(const std::string& name, const std::string& path);
 
 // The absolute path of an application's program: as written if it has a slash, else from PATH, else from the folder
@@ -42,6 +47,12 @@ struct Child {
 
 // Throws Error.
 pid_t start_child(const Child& child);
+
+// Runs the program in place of this process, which keeps its group, its parent and its signals.
+[[noreturn]] void become_program(const Child& child);
+
+// This process's, some of which may be closed by the time that they are used.
+std::vector<int> open_descriptors();
 
 // Every process for which the test holds.
 std::vector<pid_t> find_processes(const std::function<bool(const ParentAndSession&)>& test);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <ctime>
 
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
@@ -20,6 +21,30 @@ constexpr std::size_t stdio_block = 1024;     // every usual buffer size is a mu
 // A piece that ends where a buffer would is almost surely not all of its line. Any other may be a prompt.
 Nanos patience_for(std::size_t length_read) {
     return length_read % stdio_block == 0 ? 5 * second : 200 * millisecond;
+}
+
+// Such as "Mon Jan  4 09:30:00 2027".
+std::string time_of_day() {
+    const std::time_t now = std::time(nullptr);
+    std::tm fields{};
+    char text[64];
+    return {text, std::strftime(text, sizeof text, "%a %b %e %H:%M:%S %Y", localtime_r(&now, &fields))};
+}
+
+// Returns 0 or an errno value.
+int write_all(int destination, std::string_view bytes) {
+    while (!bytes.empty()) {
+        const ssize_t written = ::write(destination, bytes.data(), bytes.size());
+        if (written >= 0) {
+            bytes.remove_prefix(static_cast<std::size_t>(written));
+        } else if (errno == EAGAIN) {
+            pollfd room{destination, POLLOUT, 0};
+            poll(&room, 1, -1);
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
 }
 
 } // namespace
@@ -37,10 +62,10 @@ Forwarder::Forwarder() : messages_(Pipe::make()), finished_(Pipe::make()) {
     fcntl(messages_.writer.get(), F_SETFL, O_NONBLOCK);
 }
 
-Descriptor Forwarder::open(int destination, std::string tag) {
+Descriptor Forwarder::open(Route route) {
     Pipe pipe = Pipe::make();
     fcntl(pipe.reader.get(), F_SETFL, O_NONBLOCK);
-    streams_.push_back({std::move(pipe.reader), destination, std::move(tag)});
+    streams_.push_back({std::move(pipe.reader), std::move(route)});
     return std::move(pipe.writer);
 }
 
@@ -53,17 +78,18 @@ void Forwarder::say(const std::string& text) {
     [[maybe_unused]] const ssize_t written = ::write(messages_.writer.get(), line.data(), line.size());
 }
 
-void Forwarder::finish() {
+void Forwarder::finish(Nanos patience) {
+    end_at_ = monotonic_now() + patience;
     messages_.writer.reset();
 }
 
 void Forwarder::run() {
     std::vector<pollfd> watched;
-    for (bool running = true; running;) {
+    for (bool running = true; running || (has_open_stream() && monotonic_now() < end_at_);) {
         watched.clear();
         for (const Stream& stream : streams_) watched.push_back({stream.source.get(), POLLIN, 0});
-        watched.push_back({messages_.reader.get(), POLLIN, 0});
-        poll(watched.data(), watched.size(), milliseconds_to_wait());
+        watched.push_back({running ? messages_.reader.get() : -1, POLLIN, 0});
+        poll(watched.data(), watched.size(), milliseconds_to_wait(running ? never : end_at_.load()));
 
         const Nanos now = monotonic_now();
         for (std::size_t index = 0; index < streams_.size(); ++index) {
@@ -79,8 +105,12 @@ void Forwarder::run() {
     finished_.writer.reset();
 }
 
-int Forwarder::milliseconds_to_wait() const {
-    Nanos soonest = never;
+bool Forwarder::has_open_stream() const {
+    return std::ranges::any_of(streams_, [](const Stream& stream) { return static_cast<bool>(stream.source); });
+}
+
+int Forwarder::milliseconds_to_wait(Nanos deadline) const {
+    Nanos soonest = deadline;
     for (const Stream& stream : streams_) soonest = std::min(soonest, stream.held_until);
     return soonest == never ? -1 : static_cast<int>(std::max<Nanos>(0, (soonest - monotonic_now()) / millisecond + 1));
 }
@@ -122,36 +152,37 @@ void Forwarder::drain() {
 void Forwarder::pass_on(Stream& stream, std::size_t length) {
     std::string_view bytes(stream.held.data(), length);
     std::string tagged;
-    if (!stream.tag.empty()) {
+    Route& route = stream.route;
+    if (!route.tag.empty()) {
+        const std::string tag = route.timestamp ? time_of_day() + route.tag : route.tag;
         for (const char byte : bytes) {
-            if (!stream.in_line) tagged += stream.tag;
+            if (!stream.in_line) tagged += tag;
             tagged += byte;
             stream.in_line = byte != '\n';
         }
         bytes = tagged;
     }
-    write_to(stream.destination, bytes);
+    if (route.file) write_to_file(route, bytes);
+    if (route.destination >= 0) write_to(route.destination, bytes);
     stream.held.erase(0, length);
     stream.held_until = never;
 }
 
 void Forwarder::write_to(int destination, std::string_view bytes) {
-    while (!bytes.empty()) {
-        const ssize_t written = ::write(destination, bytes.data(), bytes.size());
-        if (written >= 0) {
-            bytes.remove_prefix(static_cast<std::size_t>(written));
-        } else if (errno == EAGAIN) {
-            pollfd room{destination, POLLOUT, 0};
-            poll(&room, 1, -1);
-        } else if (errno != EINTR) {
-            if (errno != EPIPE && !lost_output_.exchange(true)) report("cannot write the output: " + error_text(errno));
-            // The ranks then get SIGPIPE, as they would have without mpirun in between.
-            for (Stream& stream : streams_) {
-                if (stream.destination == destination) stream.source.reset();
-            }
-            return;
-        }
+    const int error = write_all(destination, bytes);
+    if (error == 0) return;
+    if (error != EPIPE && !lost_output_.exchange(true)) report("cannot write the output: " + error_text(error));
+    // The ranks then get SIGPIPE, as they would have without mpirun in between.
+    for (Stream& stream : streams_) {
+        if (stream.route.destination == destination) stream.source.reset();
     }
+}
+
+void Forwarder::write_to_file(Route& route, std::string_view bytes) {
+    const int error = write_all(route.file.get(), bytes);
+    if (error == 0) return;
+    if (!lost_output_.exchange(true)) report("cannot write the output to " + route.path + ": " + error_text(error));
+    route.file.reset();
 }
 
 bool Forwarder::pass_on_messages() {
