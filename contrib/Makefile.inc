@@ -1,3 +1,3 @@
-EXTRA_DIST += contrib/demo contrib/stencil/README.md contrib/stencil/stencil.c
+EXTRA_DIST += contrib/cross contrib/demo contrib/stencil/README.md contrib/stencil/stencil.c
 include contrib/benchmark/Makefile.inc
 include contrib/packaging/Makefile.inc

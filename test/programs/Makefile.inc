@@ -19,4 +19,4 @@ contrib/benchmark/traffic.o test/programs/checked.o test/programs/sabotage.o: mp
 
 program_tests = test/programs/can-fail.sh test/programs/one-host.sh test/programs/two-hosts.sh
 TESTS += $(program_tests)
-EXTRA_DIST += $(program_tests)
+EXTRA_DIST += $(program_tests) test/programs/number_formats.f90
