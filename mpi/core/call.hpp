@@ -21,29 +21,31 @@ namespace shunt::mpi {
 // Lasts for one call of an MPI function, and holds the engine's lock.
 //
 // A profile closes the lock's shortcut, and is kept on the longer way. So the usual way has no test for it. Nor has an
-// entry point that asks is_counted() straight away, since the compiler knows the answer on that way.
+// entry point that asks is_counted() straight away, since the compiler knows the answer on that way. For that
+// the object must not reach memory, so every member that has a `this` is inlined.
 class Call {
 public:
-    explicit Call(const char* name) {
+    [[gnu::always_inline]] explicit Call(const char* name) {
         if (!engine.lock().enter_by_shortcut()) [[unlikely]] {
             is_counted_ = enter_without_shortcut(name);
         }
         latest = name;
     }
-    ~Call() {
-        if (!engine.lock().leave_by_shortcut()) [[unlikely]] {
-            leave_without_shortcut();
-        }
-    }
+    [[gnu::always_inline]] ~Call() { leave(); }
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
 
-    bool is_counted() const { return is_counted_; }
+    [[gnu::always_inline]] bool is_counted() const { return is_counted_; }
 
     // The function that any thread entered last.
     [[gnu::visibility("hidden")]] static const char* latest;
 
 private:
+    static void leave() {
+        if (!engine.lock().leave_by_shortcut()) [[unlikely]] {
+            leave_without_shortcut();
+        }
+    }
     static bool enter_without_shortcut(const char* name) noexcept;
     static void leave_without_shortcut() noexcept;
 

@@ -3,13 +3,14 @@
 #include <atomic>
 #include <cstdint>
 
+#include "framework/util/cache_line.hpp"
 #include "framework/util/intrusive_list.hpp"
 
 namespace shunt {
 
 // Lets a process sleep while it waits for a change in shared memory. It lives in that memory, where zeroes are a valid
 // one, and belongs to the one process that waits on it. Any process may ring it, with the engine's lock.
-class alignas(64) Doorbell {
+class alignas(cache_line_bytes) Doorbell {
 public:
     // Call this after the store that the owner waits for. No fence is needed in between.
     void ring() {

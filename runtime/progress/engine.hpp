@@ -45,7 +45,7 @@ struct Condition {
 class ProgressThread;
 class Waiter;
 
-class alignas(64) Engine {
+class alignas(cache_line_bytes) Engine {
 public:
     struct Settings {
         bool oversubscribed = false;

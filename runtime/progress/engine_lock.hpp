@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "framework/util/cache_line.hpp"
 #include "runtime/progress/spin_mutex.hpp"
 
 namespace shunt {
@@ -32,7 +33,7 @@ public:
     }
 
     // The owner's way alone. If one returns false it has done nothing, and the caller goes on to enter() or leave().
-    bool enter_by_shortcut() {
+    [[gnu::always_inline]] bool enter_by_shortcut() {
         if (!has_shortcut()) [[unlikely]] {
             return false;
         }
@@ -40,7 +41,7 @@ public:
         return true;
     }
 
-    bool leave_by_shortcut() {
+    [[gnu::always_inline]] bool leave_by_shortcut() {
         if (!has_shortcut()) [[unlikely]] {
             return false;
         }
@@ -120,7 +121,7 @@ private:
     std::atomic<unsigned> depth_ = 0; // the owner's
     std::atomic<void*> starter_ = nullptr;
     void (*wake_)() = nullptr;
-    [[maybe_unused]] char apart_[8]{}; // in the engine, what follows starts a cache line
+    [[maybe_unused]] char apart_[cache_line_bytes - 56]{}; // in the engine, what follows starts a cache line
 
     SpinMutex mutex_; // whoever is inside holds it, unless that is the owner
     bool was_used_ = false;
