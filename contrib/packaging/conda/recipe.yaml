@@ -33,6 +33,13 @@ requirements:
     - libtool  # for ltdl.h
     - nlohmann_json
     - rdma-core
+    # The pkg-config files of the libraries above ask for these.
+    - libxml2-devel
+    - zlib
+  ignore_run_exports:
+    from_package:
+      - libxml2-devel
+      - zlib
   run:
     - libltdl
     - python >=3.9  # for shunt_log
