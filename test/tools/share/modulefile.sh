@@ -8,7 +8,7 @@ cd "$scratch"
 version=$(mpicc --showme:version) version=${version##* }
 prefix=$(pwd -P)/moved
 mkdir -p moved/{bin,share} linked/shunt copied/shunt others/openmpi
-cp "$SHUNT_PREFIX/bin/shunt_info" moved/bin
+touch moved/bin/shunt_info # by which the modulefile knows an installed tree
 cp -r "$SHUNT_PREFIX/share/modulefiles" moved/share
 ln -s "$prefix/share/modulefiles/shunt/$version" linked/shunt
 cp "$prefix/share/modulefiles/shunt/$version" copied/shunt
