@@ -32,8 +32,9 @@ struct ListedMapping {
 //   begin        end          mode offset   device inode name
 ListedMapping parse_mapping(std::string_view line) {
     ListedMapping mapping;
-    const char* const end = line.data() + line.size();
-    const char* next = std::from_chars(line.data(), end, mapping.span.begin, 16).ptr;
+    const char* next = line.data();
+    const char* const end = next + line.size();
+    next = std::from_chars(next, end, mapping.span.begin, 16).ptr;
     if (next != end) next = std::from_chars(next + 1, end, mapping.span.end, 16).ptr;
     constexpr std::string_view without_a_file = "p 00000000 00:00 0 ";
     constexpr std::size_t permissions = std::string_view(" rwx").size();

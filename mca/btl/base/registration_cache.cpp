@@ -54,7 +54,7 @@ RegistrationCache::Plan RegistrationCache::plan(Key key, const void* data, std::
     std::unique_ptr<MemoryWatcher::Watch> watch = watch_wider(key.access, pages);
     if (!watch) watch = watcher_->watch(pages);
     const Span span = watch ? watch->span() : wanted;
-    return {key, span, std::move(watch)};
+    return {key, span, std::move(watch), !pages.contains(span)};
 }
 
 bool RegistrationCache::start_watcher() {

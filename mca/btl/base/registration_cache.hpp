@@ -42,6 +42,7 @@ public:
         Key key;
         Span span;
         std::unique_ptr<MemoryWatcher::Watch> watch; // null if the registration cannot be kept
+        bool is_widened = false; // by pages that the transfer does not need, and that may be what is refused
     };
 
     // While sweep() returns true, the BTL sleeps no longer than this, or freed memory would stay pinned.
@@ -57,11 +58,10 @@ public:
     template <class Make, class Pointer = std::invoke_result_t<Make, Span>>
     Pointer acquire(Key key, const void* data, std::size_t length, Make make) {
         if (Pointer kept = find<typename Pointer::element_type>(key, data, length)) return kept;
-        const Span wanted = Span::of(data, length);
         Plan planned = plan(key, data, length);
         Pointer made = make(planned.span);
         if (!made && errno == ENOMEM && evict_unused()) made = make(planned.span);
-        if (!made) return planned.span == wanted ? nullptr : make(wanted);
+        if (!made) return planned.is_widened ? make(Span::of(data, length)) : nullptr;
         insert(std::move(planned), made);
         return made;
     }

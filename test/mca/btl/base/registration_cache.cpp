@@ -307,6 +307,13 @@ TEST_CASE("widening neither repeats what a pipeline has passed nor takes in page
     madvise(memory.data() + 8 * mebibyte, page, MADV_DONTNEED);
     const std::shared_ptr<Span> wider = device.use(memory.data() + mebibyte / 2, 3 * mebibyte);
     CHECK(Span::of(memory.data(), 8 * mebibyte).contains(*wider));
+
+    std::byte* const data = memory.data() + 10 * mebibyte + page;
+    const auto only_exact = [&](Span span) {
+        errno = EFAULT;
+        return span.length() == 3 * mebibyte ? device.make(span) : nullptr;
+    };
+    CHECK(device.cache.acquire(first_port, data, 3 * mebibyte, only_exact));
 }
 
 TEST_CASE("the cache keeps within its limits, and yields to the limit on locked memory", "[registration]") {

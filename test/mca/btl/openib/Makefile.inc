@@ -20,8 +20,8 @@ test_mca_btl_openib_device_tests_LDADD = test/mca/btl/openib/verbs_spy.lo mca/bt
 
 check_PROGRAMS += test/mca/btl/openib/user_memory
 test_mca_btl_openib_user_memory_SOURCES = test/mca/btl/openib/user_memory.c
-test_mca_btl_openib_user_memory_LDADD = $(test_programs_checked_LDADD)
-test_mca_btl_openib_user_memory_LDFLAGS = $(test_programs_checked_LDFLAGS)
+test_mca_btl_openib_user_memory_LDADD = $(test_programs_checked_LDADD) -ldl
+test_mca_btl_openib_user_memory_LDFLAGS = $(test_programs_checked_LDFLAGS) -export-dynamic
 test/mca/btl/openib/user_memory.o: mpi/mpi.h
 endif
 endif
