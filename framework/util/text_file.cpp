@@ -128,7 +128,8 @@ std::vector<std::string> split_words(std::string_view text) {
 
 bool has_open_quote(std::string_view text) {
     for (std::size_t at = 0; at < text.size(); ++at) {
-        if (opens_quote(text, at) && (at = closing_quote(text, at)) == std::string_view::npos) return true;
+        if (opens_quote(text, at)) at = closing_quote(text, at);
+        if (at == std::string_view::npos) return true;
     }
     return false;
 }
