@@ -27,10 +27,11 @@ int main(void) {
 END
 
 read -ra wrapper < <(foreign)
-for abi in ompi mpich; do
-    build $abi cc counter.c -o $abi
+
+# counts_through_a_cut COMMAND...
+counts_through_a_cut() {
     rm -f stop out
-    mpirun_in_lab --host a,b "${wrapper[@]}" "$PWD/$abi" >out 2>&1 &
+    "$@" >out 2>&1 &
     wait_for '^counting' out
     rail=$(rail busiest rail0,rail1)
     rail drop "$rail"
@@ -40,4 +41,14 @@ for abi in ompi mpich; do
     wait $! || fail "$(cat out)"
     expect '^done' out
     rail mend all
+}
+
+for abi in ompi mpich; do
+    build $abi cc counter.c -o $abi
+    counts_through_a_cut mpirun_in_lab --host a,b "${wrapper[@]}" "$PWD/$abi"
 done
+
+echo "under MPICH's own launcher"
+command -v mpiexec.hydra >/dev/null || lab_is_missing "Hydra is not installed (package mpich)"
+SHUNT_MCA_btl_tcp_if_include=rail0,rail1 counts_through_a_cut timeout 240 mpiexec.hydra -launcher rsh \
+    -launcher-exec "$(command -v on)" -hosts a,b -n 2 shunt_run "${wrapper[@]}" "$PWD/mpich"

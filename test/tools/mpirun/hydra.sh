@@ -6,7 +6,7 @@ source "$SHUNT_SOURCE/test/tools/mpirun/pmi.sh"
 program=$(command -v "${SHUNT_HYDRA:-mpiexec.hydra}") || lab_is_missing "Hydra is not installed (package mpich)"
 
 hydra=("$program" -launcher rsh -launcher-exec "$(command -v on)")
-speaks_pmi "${hydra[@]}" -hosts a:2,b:1 -n 3
+speaks_pmi "${hydra[@]}" -hosts a,b -ppn 2 -n 3
 
 if "$program" --help | grep -e -pmi-port >/dev/null; then # Intel's lacks it
     echo "through PMI_PORT"
@@ -15,20 +15,21 @@ if "$program" --help | grep -e -pmi-port >/dev/null; then # Intel's lacks it
 fi
 
 echo "a host that is listed twice"
-twice=("${hydra[@]}" -hosts "a:1,b:1,a:1" -n 3)
+printf '%s:1\n' a b a >machines
+twice=("${hydra[@]}" -machinefile machines -n 3)
 SHUNT_MCA_bml_report=1 succeeds "${twice[@]}" ./probe exchange
 expect_hosts a b a
 expect 'rank 2 on a: lane sm to rank 0:' err
 SHUNT_MCA_mpi_pmi_trust_mapping=0 succeeds "${twice[@]}" ./scenarios sessions_only
 
 echo "one rank opens a session before MPI_Init"
-succeeds "${hydra[@]}" -hosts a:1,b:1 -n 2 ./lifecycle session-first 1
+succeeds "${hydra[@]}" -hosts a,b -ppn 1 -n 2 ./lifecycle session-first 1
 
 echo "only some ranks open a session"
 clear_marks
-succeeds "${hydra[@]}" -hosts a:2,b:1,c:2 -n 5 ./lifecycle some-sessions 0
+succeeds "${hydra[@]}" -hosts a,b,c -ppn 2 -n 5 ./lifecycle some-sessions 0
 refute shunt: err
-expect_status 1 "${hydra[@]}" -hosts a:1,b:1 -n 2 ./lifecycle session-without 0
+expect_status 1 "${hydra[@]}" -hosts a,b -ppn 1 -n 2 ./lifecycle session-without 0
 expect 'rank 1 on b: rank 0 on .* exited without calling MPI_Init or MPI_Session_init' err
 
 echo "what PMI cannot do"
@@ -36,7 +37,7 @@ SHUNT_MCA_mpi_ft_enable=1 fails "${hydra[@]}" -n 2 ./probe
 expect 'mpi_ft_enable does not work under Hydra' err
 
 echo "launchers inside each other's jobs"
-succeeds mpirun -n 1 "${hydra[@]}" -hosts a:1,b:1 -n 2 ./probe
+succeeds mpirun -n 1 "${hydra[@]}" -hosts a,b -ppn 1 -n 2 ./probe
 expect_lines "rank 0 of 2 on a, part 0" "rank 1 of 2 on b, part 0"
 succeeds "${hydra[@]}" -n 2 mpirun -n 1 ./probe
 expect_count 2 '^rank 0 of 1 ' out
@@ -44,12 +45,12 @@ succeeds "${hydra[@]}" -n 2 ./lifecycle system "${hydra[*]} -n 2 ./probe </dev/n
 expect_lines "rank 0 of 2 on a, part 0" "rank 1 of 2 on a, part 0"
 
 echo "Hydra's daemon is killed"
-start 2 "${hydra[@]}" -hosts a:1,b:1 -n 2 ./probe wait
+start 2 "${hydra[@]}" -hosts a,b -ppn 1 -n 2 ./probe wait
 kill -KILL "$(ps -o ppid= -p "${waiting[1]}" | tr -d ' ')"
 job_ends_with '[1-9]*'
 
 echo "shunt_rails"
-succeeds "${hydra[@]}" -hosts a:1,b:1 -n 2 shunt_rails
+succeeds "${hydra[@]}" -hosts a,b -ppn 1 -n 2 shunt_rails
 expect '^a +b +tcp:rail0 ' out
 expect '^b +a +tcp:rail1 ' out
 
@@ -84,7 +85,7 @@ show=("$SHUNT_PREFIX/bin/mpirun" --show --host "a,b" ./probe)
 succeeds "${show[@]}"
 refute mpiexec.hydra out
 succeeds env PATH="$scratch/only-hydra" "${show[@]}"
-expect ' mpiexec.hydra .*-hosts a:1,b:1 ' out
+expect ' mpiexec.hydra .*-hosts a,b -ppn 1 ' out
 expect_status 1 env PATH="$scratch/impostor" "${show[@]}"
 expect 'needs prterun, orterun or mpiexec.hydra' err
 expect_status 1 mpirun --mca mpirun_launcher mpiexec --show ./probe

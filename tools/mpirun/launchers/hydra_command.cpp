@@ -1,11 +1,15 @@
 #include "tools/mpirun/launchers/hydra_command.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <set>
 #include <utility>
 
 #include "framework/parameter/parameter.hpp"
+#include "framework/util/descriptor.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/pmi/process_mapping.hpp"
@@ -51,18 +55,39 @@ void add_launcher_parameters(Words& words, const Options& options) {
     }
 }
 
-// Hydra fills the list in order, and then begins again.
+// The file has no name on disk, so nothing is left however the job ends. It lasts as long as this process.
+std::string file_in_memory(const std::string& text) {
+    static Descriptor file;
+    file.reset(memfd_create("machinefile", MFD_CLOEXEC));
+    if (!file || write(file.get(), text.data(), text.size()) != std::ssize(text))
+        throw Error(Status::no_resources, "cannot make the list of hosts for Hydra: " + error_text(errno));
+    return format("/proc/%d/fd/%d", getpid(), file.get());
+}
+
+// Hydra fills the list in order, and then begins again. Intel's heeds a number for each host only in a file.
 void add_hosts_of_ranks(Child& child, const Words& hosts) {
     const Words round = pmi::first_round_of(hosts);
-    Words items;
-    for (auto run = round.begin(); run != round.end();) {
-        const auto end = std::find_if(run, round.end(), [&](const std::string& host) { return host != *run; });
-        items.push_back(*run + ':' + std::to_string(end - run));
-        run = end;
+    const auto end_of_run = [&](auto run) {
+        return std::find_if(run, round.end(), [&](const std::string& host) { return host != *run; });
+    };
+    const std::ptrdiff_t per_host = end_of_run(round.begin()) - round.begin();
+    Words names;
+    std::string lines;
+    bool is_even = true;
+    for (auto run = round.begin(); run != round.end(); run = end_of_run(run)) {
+        const std::ptrdiff_t ranks = end_of_run(run) - run;
+        const bool ends_job = end_of_run(run) == round.end() && round.size() == hosts.size();
+        is_even = is_even && (ranks == per_host || (ends_job && ranks < per_host));
+        names.push_back(*run);
+        lines += *run + ':' + std::to_string(ranks) + '\n';
     }
-    append(child.arguments, {"-hosts", join(items, ",")});
-    if (std::set(round.begin(), round.end()).size() < items.size())
-        child.environment["SHUNT_MCA_mpi_pmi_trust_mapping"] = "false";
+    const bool has_repeats = std::set(names.begin(), names.end()).size() < names.size();
+    if (has_repeats) child.environment["SHUNT_MCA_mpi_pmi_trust_mapping"] = "false";
+    if (is_even && !has_repeats)
+        append(child.arguments, {"-hosts", join(names, ","), "-ppn", std::to_string(per_host)});
+    else
+        append(child.arguments, {"-machinefile", file_in_memory(lines)});
+    child.environment["I_MPI_JOB_RESPECT_PROCESS_PLACEMENT"] = "off"; // or Intel's would ask the batch system
 }
 
 // Hydra passes its whole environment on, so only what differs from that is left to set.
