@@ -168,17 +168,17 @@ void Client::greet() {
     if (kvs_name_.empty() || room < 3)
         throw Error(Status::failed, "the launcher has no key-value space of PMI. Use Hydra, srun or Shunt's mpirun");
     bytes_per_piece_ = (room - 1) / 2;
-
-    job_ = (server() == Server::slurm ? "slurm.pmi2." : "pmi.") + kvs_name_;
-    // Intel's Hydra names its key-value space after a process id alone.
-    if (const std::string unique = environment_variable("I_MPI_HYDRA_UUID"); !unique.empty()) job_ += '.' + unique;
+    identify_server();
 }
 
-// Slurm's name is JOB.STEP.
-Server Client::server() const {
-    if (kvs_name_.starts_with("kvs_")) return Server::hydra;
-    const bool is_step = kvs_name_.find_first_not_of("0123456789.") == std::string::npos;
-    return is_step && std::ranges::count(kvs_name_, '.') == 1 ? Server::slurm : Server::other;
+// Slurm's key-value space is named JOB.STEP, and that of Intel's Hydra after a process id alone.
+void Client::identify_server() {
+    const std::string intel_id = environment_variable("I_MPI_HYDRA_UUID");
+    if (kvs_name_.starts_with("kvs_")) server_ = intel_id.empty() ? Server::hydra : Server::intel_hydra;
+    if (kvs_name_.find_first_not_of("0123456789.") == std::string::npos && std::ranges::count(kvs_name_, '.') == 1)
+        server_ = Server::slurm;
+    job_ = (server_ == Server::slurm ? "slurm.pmi2." : "pmi.") + kvs_name_;
+    if (server_ == Server::intel_hydra) job_ += '.' + intel_id;
 }
 
 std::optional<int> Client::application_number() {

@@ -25,7 +25,7 @@ enum class Store : std::uint8_t {
     names,  // at once, from the launcher's first process. This is PMI's name service
 };
 
-enum class Server : std::uint8_t { hydra, slurm, other };
+enum class Server : std::uint8_t { hydra, intel_hydra, slurm, other };
 
 // The descriptor that PMI_FD names, if it leads to another process of this host.
 std::optional<int> inherited_socket();
@@ -44,7 +44,7 @@ public:
     int rank() const { return rank_; }
     int size() const { return size_; }
     const std::string& job() const { return job_; } // a name that no other job has
-    Server server() const;
+    Server server() const { return server_; }
     int descriptor() const { return socket_.get(); }
 
     // Nothing if the launcher does not know.
@@ -78,6 +78,7 @@ private:
     };
 
     void greet();
+    void identify_server();
     bool send_line(std::string line) const;
     std::string receive_line();
     Reply receive(const char* command);
@@ -91,6 +92,7 @@ private:
     int size_ = -1;
     std::string kvs_name_;
     std::string job_;
+    Server server_ = Server::other;
     std::size_t bytes_per_piece_ = 0;
     bool has_entered_barrier_ = false;
 };

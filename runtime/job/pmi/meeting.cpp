@@ -31,9 +31,10 @@ std::vector<std::string> read_hosts(Client& client, const std::optional<ProcessM
     return of_ranks;
 }
 
-// Another server might take a request that it does not know for a breach of the protocol.
-bool surely_has_names(const Client& client) {
-    return client.server() != Server::other;
+// Intel's Hydra ends the job if it is asked for a name after all the ranks of some host have exited. An unknown server
+// might have no name service at all.
+bool can_tell_of_absence(const Client& client) {
+    return client.server() == Server::hydra || client.server() == Server::slurm;
 }
 
 struct PartialBarrier {
@@ -74,7 +75,7 @@ ProcessMapping gather_mapping(Client& client, const std::string& own_host, const
 }
 
 bool declare_absence(Client& client) {
-    if (!surely_has_names(client)) return false;
+    if (!can_tell_of_absence(client)) return false;
     client.put(Store::names, key_for(client, "absent", client.rank()), "");
     client.put(Store::names, key_for(client, "any-absent", 0), std::to_string(client.rank()));
     return client.get(Store::names, key_for(client, "waiting", 0)).has_value();
@@ -82,7 +83,7 @@ bool declare_absence(Client& client) {
 
 // One process serves all names, so only three ranks do this. It is enough unless all three are absent.
 std::optional<int> declare_wait_for_all(Client& client) {
-    if (!surely_has_names(client) || (client.rank() > 1 && client.rank() != client.size() - 1)) return std::nullopt;
+    if (!can_tell_of_absence(client) || (client.rank() > 1 && client.rank() != client.size() - 1)) return std::nullopt;
     client.put(Store::names, key_for(client, "waiting", 0), "");
     return parse_count(client.get(Store::names, key_for(client, "any-absent", 0)).value_or(""));
 }

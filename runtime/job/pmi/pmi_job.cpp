@@ -112,7 +112,7 @@ struct Hosts {
 Hosts find_hosts(Client& client, Joining joining) {
     const std::optional<ProcessMapping> told = ProcessMapping::parse(client.process_mapping(), client.size());
     if (told && launch::trust_pmi_mapping.boolean()) {
-        if (told->hosts() == 1 || client.server() != Server::hydra) return {*told, Hosts::Check::needless};
+        if (told->hosts() == 1 || client.server() == Server::slurm) return {*told, Hosts::Check::needless};
         if (joining == Joining::alone) return {*told, Hosts::Check::owed};
     }
     end_job_if_a_rank_is_absent(client);

@@ -8,10 +8,16 @@ program=$(command -v "${SHUNT_HYDRA:-mpiexec.hydra}") || lab_is_missing "Hydra i
 hydra=("$program" -launcher rsh -launcher-exec "$(command -v on)")
 speaks_pmi "${hydra[@]}" -hosts a,b -ppn 2 -n 3
 
-if "$program" --help | grep -e -pmi-port >/dev/null; then # Intel's lacks it
+if [[ $("$program" --version) == *Intel* ]]; then
+    echo "SKIP: PMI_PORT, and ranks that leave early, which Intel's Hydra does not support" >&2
+else
     echo "through PMI_PORT"
     succeeds "${hydra[@]}" -pmi-port -hosts a,b -n 3 ./probe children
     expect_count 3 '^rank 0 of 1 ' out
+
+    copes_with_absent_ranks "${hydra[@]}" -hosts a,b,c -ppn 2 -n 5
+    expect_status 1 "${hydra[@]}" -hosts a,b -n 2 ./lifecycle session-without 0
+    expect 'rank 1 on b: rank 0 on .* exited without calling MPI_Init or MPI_Session_init' err
 fi
 
 echo "a host that is listed twice"
@@ -24,13 +30,6 @@ SHUNT_MCA_mpi_pmi_trust_mapping=0 succeeds "${twice[@]}" ./scenarios sessions_on
 
 echo "one rank opens a session before MPI_Init"
 succeeds "${hydra[@]}" -hosts a,b -ppn 1 -n 2 ./lifecycle session-first 1
-
-echo "only some ranks open a session"
-clear_marks
-succeeds "${hydra[@]}" -hosts a,b,c -ppn 2 -n 5 ./lifecycle some-sessions 0
-refute shunt: err
-expect_status 1 "${hydra[@]}" -hosts a,b -ppn 1 -n 2 ./lifecycle session-without 0
-expect 'rank 1 on b: rank 0 on .* exited without calling MPI_Init or MPI_Session_init' err
 
 echo "what PMI cannot do"
 SHUNT_MCA_mpi_ft_enable=1 fails "${hydra[@]}" -n 2 ./probe

@@ -20,10 +20,18 @@ speaks_pmi() {
     echo "a rank exits without MPI_Finalize, though no other has a lane to it"
     fails "$@" ./lifecycle exit-early 2
     expect 'rank 2 on b: exited with status 0 without calling MPI_Finalize' err
+}
+
+# copes_with_absent_ranks LAUNCHER...: which starts five ranks.
+copes_with_absent_ranks() {
+    echo "only some ranks open a session"
+    clear_marks
+    succeeds "$@" ./lifecycle some-sessions 0
+    refute shunt: err
 
     echo "a rank that is needed exits without starting MPI"
-    fails "$@" ./lifecycle init-without 2
-    expect 'rank 2.* exited without calling MPI_Init' err
+    fails "$@" ./lifecycle init-without 3
+    expect 'rank 3.* exited without calling MPI_Init' err
 }
 
 # With any status, since srun's depends on which task ends first. A hang is no such failure.

@@ -48,9 +48,7 @@ echo "only some ranks open a session"
 clear_marks
 succeeds srun --mpi=pmix --overcommit -n 5 ./lifecycle some-sessions 1
 speaks_pmi srun --mpi=pmi2 -n 3
-echo "only some ranks open a session, under pmi2"
-clear_marks
-succeeds srun --mpi=pmi2 --overcommit -n 5 ./lifecycle some-sessions 0
+copes_with_absent_ranks srun --mpi=pmi2 --overcommit -n 5
 echo "mpirun inside a step, and a shell that runs one program after another"
 succeeds srun --mpi=pmi2 -n 2 mpirun -n 1 ./probe
 expect_count 2 '^rank 0 of 1 ' out
