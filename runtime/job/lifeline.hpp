@@ -36,6 +36,8 @@ public:
     int descriptor() const { return socket_ ? socket_.get() : control_.descriptor(); }
     // True once for each rank that has gone without a goodbye. Never waits.
     bool has_broken();
+    // Whether, at the last call of that, a rank was there and had not said goodbye.
+    bool is_held() const { return static_cast<bool>(socket_); }
 
 private:
     ControlSocket control_; // the rank hands its socket over through this

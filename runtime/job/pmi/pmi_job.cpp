@@ -1,5 +1,6 @@
 #include "runtime/job/pmi/pmi_job.hpp"
 
+#include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,35 +28,35 @@ namespace {
 // For answers that come from this host, unless an earlier question is waiting for another.
 constexpr Nanos time_for_host_name = 3 * second;
 constexpr Nanos time_to_finalize = 10 * second;
-constexpr Nanos time_to_take_output = 2 * second;
+
+constexpr Nanos time_to_read = 5 * second;
+constexpr Nanos time_to_be_killed = 10 * second;
 
 // Once this rank is leaving, or is itself ending the job, a closed socket is no news.
 std::atomic<bool> leaving = false;
 
-// Hydra drops what is still in the pipes when it hears of an abort, and that includes the reason.
-void await_collection_of_output() {
-    const Nanos deadline = monotonic_now() + time_to_take_output;
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-        struct stat file {};
-        if (fstat(stream, &file) != 0 || !S_ISFIFO(file.st_mode)) continue;
-        for (int unread = 0; ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && monotonic_now() < deadline;)
-            usleep(1000);
-    }
+// Until the launcher has read what is in a pipe (FIONREAD) or a socket (SIOCOUTQ).
+void await_reader(int descriptor, unsigned long request) {
+    const Nanos deadline = monotonic_now() + time_to_read;
+    for (int unread = 0; ioctl(descriptor, request, &unread) == 0 && unread > 0 && monotonic_now() < deadline;)
+        usleep(1000);
 }
 
 [[noreturn]] void abort_job(const Client& client, int status) {
     leaving = true;
     flush_standard_streams();
-    if (client.server() == Server::slurm) {
-        // Slurm ignores the status of an abort, and kills every task. It reports that of one which exits before then.
-        client.send_abort(status);
-        _exit(status);
+    // Hydra drops the output that it has not read when it hears of an abort, and that would include the reason.
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+        if (struct stat file{}; fstat(stream, &file) == 0 && S_ISFIFO(file.st_mode)) await_reader(stream, FIONREAD);
     }
-    // Hydra would take an exit for a second failure, and change the status.
-    await_collection_of_output();
     client.send_abort(status);
-    exit_soon(status);
-    for (int rounds = 0; rounds < 20; ++rounds) sleep(1);
+    if (client.server() == Server::slurm) {
+        // Slurm ignores the status, and stops reading when a host's last task exits.
+        await_reader(client.descriptor(), SIOCOUTQ);
+    } else {
+        // Hydra would take an exit for a second failure, and change the status.
+        std::this_thread::sleep_for(std::chrono::nanoseconds(time_to_be_killed));
+    }
     _exit(status);
 }
 

@@ -5,15 +5,20 @@ source "$(dirname "$0")/launchers.sh"
 source "$SHUNT_SOURCE/test/tools/mpirun/pmi.sh"
 program=$(command -v "${SHUNT_HYDRA:-mpiexec.hydra}") || lab_is_missing "Hydra is not installed (package mpich)"
 
+# An input that never ends, since Hydra fails if it has the end to deliver to a rank that has gone.
+mkfifo silence
+exec <>silence
+
 hydra=("$program" -launcher rsh -launcher-exec "$(command -v on)")
 speaks_pmi "${hydra[@]}" -hosts a,b -ppn 2 -n 3
 
+last_status=7
 if [[ $("$program" --version) == *Intel* ]]; then
+    last_status=0 # any other has it kill the rest
     echo "SKIP: PMI_PORT, and ranks that leave early, which Intel's Hydra does not support" >&2
 else
     echo "through PMI_PORT"
-    succeeds "${hydra[@]}" -pmi-port -hosts a,b -n 3 ./probe children
-    expect_count 3 '^rank 0 of 1 ' out
+    has_independent_children "${hydra[@]}" -pmi-port -hosts a,b -n 3
 
     copes_with_absent_ranks "${hydra[@]}" -hosts a,b,c -ppn 2 -n 5
     expect_status 1 "${hydra[@]}" -hosts a,b -n 2 ./lifecycle session-without 0
@@ -60,11 +65,11 @@ places_ranks "${lab[@]}"
 counts_cores "${lab[@]}"
 
 echo "the launcher's network goes as MPI_Init returns"
-in_background mpirun "${lab[@]}" --host a,b,c -n 5 --map-by node ./lifecycle lose-launcher 7
+in_background mpirun "${lab[@]}" --host a,b,c -n 5 --map-by node ./lifecycle lose-launcher $last_status
 wait_for_marks "done" 0 1 2 3 4
 expect_struck mgmt
 rail mend mgmt
-job_ends_with 7
+job_ends_with $last_status
 refute shunt: err
 
 echo "a rank ends with _exit(0), which Hydra may call a success"

@@ -10,9 +10,10 @@ speaks_pmi() {
     expect 'rank 0 on a: lane sm to rank 1:' err
     expect 'rank 2 on b: lane tcp:rail. to rank 0:' err
 
-    echo "a rank's child is a job of its own"
-    succeeds "$@" ./probe children
-    expect_count 3 '^rank 0 of 1 ' out
+    echo "a rank's child is a job of its own, and does not inherit the socket"
+    has_independent_children "$@"
+    # shellcheck disable=SC2016 # the rank's shell expands it
+    succeeds "$@" sh -c 'exec ./lifecycle system "test ! -e /proc/self/fd/$PMI_FD"'
 
     echo "names, and spawning"
     succeeds "$@" ./lifecycle names-and-spawn
@@ -20,6 +21,12 @@ speaks_pmi() {
     echo "a rank exits without MPI_Finalize, though no other has a lane to it"
     fails "$@" ./lifecycle exit-early 2
     expect 'rank 2 on b: exited with status 0 without calling MPI_Finalize' err
+}
+
+# After fork(), LeakSanitizer cannot see what the parent's other threads were holding.
+has_independent_children() {
+    ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 succeeds "$@" ./probe children
+    expect_count 3 '^rank 0 of 1 ' out
 }
 
 # copes_with_absent_ranks LAUNCHER...: which starts five ranks.

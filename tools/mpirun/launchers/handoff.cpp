@@ -77,7 +77,7 @@ private:
         const bool has_just_failed = monitor_.has_broken() && !fault_tolerance.boolean();
         has_failed_ = has_failed_ || has_just_failed;
         for (const Exit& exit : exits) {
-            if (is_hydra_ && has_failed_ && exit.wait_status == 0 && !ending())
+            if (is_hydra_ && (has_failed_ || monitor_.is_held()) && exit.wait_status == 0 && !ending())
                 fail(1, "a rank ended without calling MPI_Finalize, so Hydra has ended the job");
             fail(shell_status(exit.wait_status), "");
             end_job(SIGTERM);
