@@ -25,10 +25,10 @@
 namespace shunt::pmi {
 namespace {
 
-// For answers that come from this host, unless an earlier question is waiting for another.
+// The answer comes from this host, unless an earlier question is waiting for another.
 constexpr Nanos time_for_host_name = 3 * second;
-constexpr Nanos time_to_finalize = 10 * second;
 
+constexpr Nanos time_for_last_barrier = 5 * second;
 constexpr Nanos time_to_read = 5 * second;
 constexpr Nanos time_to_be_killed = 10 * second;
 
@@ -149,12 +149,19 @@ public:
         if (identity_.local_rank == 0) lifeline_.emplace();
     }
 
+    // Hydra fails the job if it has an answer for a rank that has gone, so this outwaits a question to the name
+    // service, even through an outage. But a barrier that the caller has given up on may never end.
     ~PmiJob() override {
-        leaving = true;
         // After an error the other ranks may be waiting for this one, so the launcher must not think that all is well.
         if (std::uncaught_exceptions() != 0) return;
-        const auto finalized = thread_.ask([](Client& client) { client.finalize(); });
-        if (!has_answer(finalized, time_to_finalize)) client_.send_finalize();
+        const auto finalized = thread_.ask([](Client& client) {
+            leaving = true;
+            client.finalize();
+        });
+        if (open_barriers_ == 0) return finalized.wait();
+        if (has_answer(finalized, time_for_last_barrier)) return;
+        leaving = true;
+        client_.send_finalize();
     }
 
     LauncherServices& services() override { return *services_; }
@@ -186,10 +193,12 @@ public:
             return start_partial_barrier(thread_, ranks, partial_fences_[ranks]++, done);
         }
         has_begun_fence_ = true;
+        ++open_barriers_;
         thread_.post([this, done](Client& client) {
             if (!has_passed_barrier_ && hosts_.check != Hosts::Check::done) prepare_first_barrier(client);
             const bool succeeded = client.barrier();
             has_passed_barrier_ = has_passed_barrier_ || succeeded;
+            --open_barriers_;
             done(succeeded);
         });
     }
@@ -268,6 +277,7 @@ private:
     const Hosts hosts_;
     const bool is_in_name_service_;
     bool has_begun_fence_ = false;
+    std::atomic<int> open_barriers_ = 0;
     bool has_passed_barrier_ = false; // for the client's thread alone
     std::map<std::vector<int>, int> partial_fences_;
     std::mutex names_mutex_;
