@@ -76,7 +76,7 @@ void abort_job(int error_code, const std::string& reason) {
     const int status = exit_status_for(error_code);
     flush_standard_streams();
     if (process.job) process.job->abort(status, reason);
-    _exit(status);
+    LaunchedJob::exit_without_job(status);
 }
 
 const Communicator* communicator_with(std::uint64_t context) {

@@ -36,6 +36,8 @@ public:
     static std::unique_ptr<LaunchedJob> join(Joining joining = Joining::together);
     // For a process that exits without having joined, as one may if the others use only sessions.
     static void leave_without_joining() noexcept;
+    // For a process in which join() has failed, and which has told the user why.
+    [[noreturn]] static void exit_without_job(int status);
 
     // Tells the user why, and ends the whole job with status 1.
     void end_because(const std::string& cause);
@@ -93,6 +95,8 @@ protected:
     virtual std::string host_of_rank(int /*rank*/) { return identity_.host; }
 
 private:
+    static void allow_descriptors_for(int ranks);
+
     struct Contact {
         std::string host;
         ProcessTable::Pin pin;

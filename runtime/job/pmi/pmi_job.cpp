@@ -1,22 +1,17 @@
 #include "runtime/job/pmi/pmi_job.hpp"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
 
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/process.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/launch_parameters.hpp"
-#include "runtime/job/launcher_detection.hpp"
 #include "runtime/job/lifeline.hpp"
+#include "runtime/job/pmi/connection.hpp"
 #include "runtime/job/pmi/meeting.hpp"
 #include "runtime/job/pmi/pmi_services.hpp"
 #include "runtime/job/port_name.hpp"
@@ -29,71 +24,15 @@ namespace {
 constexpr Nanos time_for_host_name = 3 * second;
 
 constexpr Nanos time_for_last_barrier = 5 * second;
-constexpr Nanos time_to_read = 5 * second;
-constexpr Nanos time_to_be_killed = 10 * second;
 
 // Once this rank is leaving, or is itself ending the job, a closed socket is no news.
 std::atomic<bool> leaving = false;
-
-// Until the launcher has read what is in a pipe (FIONREAD) or a socket (SIOCOUTQ).
-void await_reader(int descriptor, unsigned long request) {
-    const Nanos deadline = monotonic_now() + time_to_read;
-    for (int unread = 0; ioctl(descriptor, request, &unread) == 0 && unread > 0 && monotonic_now() < deadline;)
-        usleep(1000);
-}
-
-[[noreturn]] void abort_job(const Client& client, int status) {
-    leaving = true;
-    flush_standard_streams();
-    // Hydra drops the output that it has not read when it hears of an abort, and that would include the reason.
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-        if (struct stat file{}; fstat(stream, &file) == 0 && S_ISFIFO(file.st_mode)) await_reader(stream, FIONREAD);
-    }
-    client.send_abort(status);
-    if (client.server() == Server::slurm) {
-        // Slurm ignores the status, and stops reading when a host's last task exits.
-        await_reader(client.descriptor(), SIOCOUTQ);
-    } else {
-        // Hydra would take an exit for a second failure, and change the status.
-        std::this_thread::sleep_for(std::chrono::nanoseconds(time_to_be_killed));
-    }
-    _exit(status);
-}
-
-// Slurm lets a job go on when a rank exits without MPI_Finalize, and Hydra ends it, but may call that a success.
-class ExitWatch {
-public:
-    explicit ExitWatch(const Client& client) {
-        client_ = &client;
-        owner_ = getpid();
-    }
-    ~ExitWatch() { owner_ = 0; }
-    ExitWatch(const ExitWatch&) = delete;
-    ExitWatch& operator=(const ExitWatch&) = delete;
-
-private:
-    // The program may finalize in an exit handler, and other libraries flush their files in destructors. A handler that
-    // is registered this late runs after them all.
-    [[gnu::destructor]] static void check_last_of_all() {
-        if (owner_ == getpid()) on_exit(check, nullptr);
-    }
-
-    static void check(int code, void* /*unused*/) {
-        if (owner_ != getpid()) return;
-        fcloseall();
-        report(format("exited with status %d without calling MPI_Finalize. Ending the job", code));
-        abort_job(*client_, std::max(exit_status_for(code), 1));
-    }
-
-    static inline const Client* client_ = nullptr;
-    static inline std::atomic<pid_t> owner_ = 0; // never a child of fork()
-};
 
 void end_job_if_a_rank_is_absent(Client& client) {
     const std::optional<int> absent = declare_wait_for_all(client);
     if (!absent) return;
     report(format("rank %d exited without calling MPI_Init, and this rank waits for it. Ending the job", *absent));
-    abort_job(client, 1);
+    abort_job(1);
 }
 
 // Two hosts may have one name, as when both are "localhost".
@@ -141,9 +80,9 @@ Identity identity_from(Client& client, const ProcessMapping& mapping) {
 // its ranks put their records in the name service too.
 class PmiJob final : public LaunchedJob {
 public:
-    PmiJob(Client client, Hosts hosts, Joining joining)
+    PmiJob(Client& client, Hosts hosts, Joining joining)
         : LaunchedJob(identity_from(client, hosts.mapping)),
-          client_(std::move(client)),
+          client_(client),
           hosts_(std::move(hosts)),
           is_in_name_service_(joining == Joining::alone) {
         if (identity_.local_rank == 0) lifeline_.emplace();
@@ -158,7 +97,7 @@ public:
             leaving = true;
             client.finalize();
         });
-        if (open_barriers_ == 0) return finalized.wait();
+        if (open_barriers_ == 0) finalized.wait();
         if (has_answer(finalized, time_for_last_barrier)) return;
         leaving = true;
         client_.send_finalize();
@@ -216,10 +155,21 @@ public:
     int distance_to(const char* device) override { return distance_to_device(device); }
 
     [[noreturn]] void abort(int status, const std::string& /*reason*/) override {
-        abort_job(client_, exit_status_for(status));
+        leaving = true;
+        abort_job(exit_status_for(status));
+        _exit(exit_status_for(status)); // in a child of fork()
     }
 
 private:
+    struct CloseUnlessFailing {
+        CloseUnlessFailing() = default;
+        CloseUnlessFailing(const CloseUnlessFailing&) = delete;
+        CloseUnlessFailing& operator=(const CloseUnlessFailing&) = delete;
+        ~CloseUnlessFailing() {
+            if (std::uncaught_exceptions() == 0) close_connection();
+        }
+    };
+
     template <class Answer>
     static bool has_answer(const std::future<Answer>& answer, Nanos patience) {
         return answer.wait_for(std::chrono::nanoseconds(patience)) == std::future_status::ready;
@@ -272,8 +222,8 @@ private:
     }
 
     std::optional<RankLifeline> lifeline_;
-    Client client_;
-    const ExitWatch exit_watch_{client_};
+    Client& client_;
+    const CloseUnlessFailing closer_;
     const Hosts hosts_;
     const bool is_in_name_service_;
     bool has_begun_fence_ = false;
@@ -286,35 +236,26 @@ private:
     const std::unique_ptr<LauncherServices> services_ = make_services(thread_, identity_.job);
 };
 
-// Without these two variables, it shows when a launcher that this rank starts has set them again.
-Client connect_to_launcher() {
-    Client client = Client::from_environment();
-    unsetenv("PMI_FD");
-    unsetenv("PMI_PORT");
-    claim_rank();
-    set_reporter_name(format("rank %d on %s", client.rank(), this_host_name().c_str()));
-    set_speaks_for_host(parse_count(environment_variable("MPI_LOCALRANKID")).value_or(0) == 0);
-    return client;
-}
-
 } // namespace
 
-std::unique_ptr<LaunchedJob> join_job(Joining joining) {
+std::unique_ptr<LaunchedJob> join_job(Client& client, Joining joining) {
     if (launch::fault_tolerance.boolean()) {
         throw Error(Status::bad_input,
                     "mpi_ft_enable does not work under Hydra or srun --mpi=pmi2, since PMI does not tell of a rank's "
                     "death. Use mpirun --with-ft ulfm, on one host or with prterun");
     }
-    Client client = connect_to_launcher();
     Hosts hosts = find_hosts(client, joining);
-    return std::make_unique<PmiJob>(std::move(client), std::move(hosts), joining);
+    return std::make_unique<PmiJob>(client, std::move(hosts), joining);
 }
 
 void leave_without_joining() {
-    Client client = connect_to_launcher();
-    if (!declare_absence(client)) return client.finalize();
-    report("exited without calling MPI_Init, and other ranks wait for it. Ending the job");
-    abort_job(client, 1);
+    Client& client = open_connection();
+    if (declare_absence(client)) {
+        report("exited without calling MPI_Init, and other ranks wait for it. Ending the job");
+        abort_job(1);
+    }
+    client.finalize();
+    close_connection();
 }
 
 } // namespace shunt::pmi

@@ -15,6 +15,11 @@ speaks_pmi() {
     # shellcheck disable=SC2016 # the rank's shell expands it
     succeeds "$@" sh -c 'exec ./lifecycle system "test ! -e /proc/self/fd/$PMI_FD"'
 
+    echo "MPI_Init fails on one rank"
+    # shellcheck disable=SC2016
+    fails "$@" sh -c '[ $PMI_RANK != 2 ] || export SHUNT_MCA_bml_report=perhaps; exec ./probe'
+    expect 'rank 2 on b: .*bml_report' err
+
     echo "names, and spawning"
     succeeds "$@" ./lifecycle names-and-spawn
 

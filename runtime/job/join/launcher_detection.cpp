@@ -1,4 +1,4 @@
-#include "runtime/job/launcher_detection.hpp"
+#include "runtime/job/join/launcher_detection.hpp"
 
 #include <unistd.h>
 
@@ -74,7 +74,7 @@ void refuse_other_launchers() {
     constexpr char use_another[] = "Use Shunt's mpirun, or prterun, orterun, Hydra or srun.";
     if (count_in("MPI_LOCALNRANKS") == 0 && count_in("SLURM_STEP_NUM_TASKS") > 1 && is_set("SLURM_PROCID"))
         refuse("srun", "Use srun --mpi=pmix, srun --mpi=pmi2, or Shunt's mpirun.");
-    if (count_in("PMI_SIZE") > 1 || count_in("MPI_LOCALNRANKS") > 1)
+    if (count_in("PMI_SIZE") > 1 || count_in("MPI_LOCALNRANKS") > 1 || is_set("PMI_ID"))
         refuse("a launcher that is like Hydra", "It must set PMI_FD or PMI_PORT.");
     if (count_in("OMPI_COMM_WORLD_SIZE") > 1 && count_in("MPI_LOCALNRANKS") == 0)
         refuse("an old Open MPI launcher", use_another);
