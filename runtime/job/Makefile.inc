@@ -5,13 +5,15 @@ libcore_la_SOURCES += \
 	runtime/job/death_notices.cpp runtime/job/death_notices.hpp \
 	runtime/job/host_map.cpp runtime/job/host_map.hpp \
 	runtime/job/job.hpp \
+	runtime/job/join/join.cpp \
+	runtime/job/join/launcher_detection.cpp runtime/job/join/launcher_detection.hpp \
 	runtime/job/launch_parameters.cpp runtime/job/launch_parameters.hpp \
 	runtime/job/launched_job.cpp runtime/job/launched_job.hpp \
-	runtime/job/launcher_detection.cpp runtime/job/launcher_detection.hpp \
 	runtime/job/launcher_services.hpp \
 	runtime/job/lifeline.cpp runtime/job/lifeline.hpp \
 	runtime/job/pmi/client.cpp runtime/job/pmi/client.hpp \
 	runtime/job/pmi/client_thread.cpp runtime/job/pmi/client_thread.hpp \
+	runtime/job/pmi/connection.cpp runtime/job/pmi/connection.hpp \
 	runtime/job/pmi/meeting.cpp runtime/job/pmi/meeting.hpp \
 	runtime/job/pmi/pmi_job.cpp runtime/job/pmi/pmi_job.hpp \
 	runtime/job/pmi/pmi_services.cpp runtime/job/pmi/pmi_services.hpp \

@@ -1,5 +1,5 @@
-// This process's one connection to its launcher. It outlives an error, because Hydra kills the job as soon as it closes,
-// and the message would be lost. An exit while it is open ends the job.
+// This process's one connection to its launcher. It outlives an error, because Hydra kills the job as soon as it
+// closes, and the message would be lost. An exit while it is open ends the job.
 #pragma once
 
 #include "runtime/job/pmi/client.hpp"
