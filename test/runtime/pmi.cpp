@@ -224,6 +224,7 @@ TEST_CASE("PMI: the ranks make a mapping at a cost that grows with their number"
     const auto known = ProcessMapping::parse(GENERATE("", "(vector,0,1,1,2,3,4,5,5,6,7,7,8)"), size);
     launcher.vallen_max = 1024;
     std::vector<std::future<ProcessMapping>> mappings;
+    mappings.reserve(size);
     for (int rank = 0; rank < size; ++rank) {
         mappings.push_back(std::async(std::launch::async, [&, rank, client = launcher.connect(rank)]() mutable {
             return gather_mapping(client, {hosts[rank]}, known);

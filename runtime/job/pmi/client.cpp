@@ -80,7 +80,8 @@ std::string to_hexadecimal(std::string_view bytes) {
 bool append_from_hexadecimal(std::string& bytes, std::string_view text) {
     for (; text.size() >= 2; text.remove_prefix(2)) {
         unsigned char byte = 0;
-        if (std::from_chars(text.data(), text.data() + 2, byte, 16).ptr != text.data() + 2) return false;
+        const char digits[] = {text[0], text[1]};
+        if (std::from_chars(digits, std::end(digits), byte, 16).ptr != std::end(digits)) return false;
         bytes += static_cast<char>(byte);
     }
     return text.empty();

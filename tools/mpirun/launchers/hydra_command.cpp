@@ -50,7 +50,7 @@ void add_launcher_parameters(Words& words, const Options& options) {
         } else if ((name == "oob_tcp_if_include" || name == "prte_if_include") && is_one_interface) {
             if (!std::exchange(has_interface, true)) append(words, {"-iface", value});
         } else if (options.settings.contains(name)) {
-            refuse("--mca " + name + ' ' + value);
+            refuse(join({"--mca", name, value}, " "));
         }
     }
 }
