@@ -71,7 +71,7 @@ bool Port::uses_hosts_memory(const Endpoint& endpoint) {
 
 // For a host that cannot wait for the upcall.
 void Port::await_reads(Endpoint& endpoint) {
-    const std::shared_ptr<QueuePair> pair = endpoint.queue_pair();
+    const std::shared_ptr<QueuePair>& pair = endpoint.queue_pair();
     Nanos warn_at = monotonic_now() + long_wait, destroy_at = never;
     for (; !queues_->has_finished(*endpoint.last_read()); std::this_thread::sleep_for(pause)) {
         const Nanos now = monotonic_now();

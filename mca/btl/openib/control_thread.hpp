@@ -32,7 +32,7 @@ public:
     template <class Work, class Then>
     void post(Work work, Then then) {
         auto task = package(std::move(work));
-        enqueue({[task] { (*task)(); }, [task, then] { then(task->get_future()); }});
+        enqueue({[task] { (*task)(); }, [task, then = std::move(then)] { then(task->get_future()); }});
     }
 
     // Runs `work` on the thread and waits for it, but gives up after `patience`. Gives up at once while the thread is

@@ -164,12 +164,15 @@ TEST_CASE("memory is registered once for many reads, and only the control thread
     const Rise commands(spy.commands_on_main_thread), pairs(spy.queue_pairs);
     const auto [near, far] = connect(a, b);
     Readable memory(b, far);
-    for (std::uint32_t done = 1; done <= 3; ++done) {
-        const Rise registrations(spy.registrations_made);
+    const Rise registrations(spy.registrations_made);
+    for (int i = 0; i < 3; ++i) { // with no tick between them, in which the cache might let go of it for being idle
+        b.btl->withdraw(far.endpoint, memory.exposure);
+        REQUIRE(b.btl->expose(far.endpoint, memory.source.data(), memory.source.size(), &memory.key,
+                              &memory.exposure) == SHUNT_BTL_DONE);
         REQUIRE(memory.read(a, near) == SHUNT_BTL_PENDING);
-        run({&a}, [&, &near = near] { return near.completed == done; });
-        CHECK(registrations() == (done == 1 ? 1 : 0));
     }
+    CHECK(registrations() == 1);
+    run({&a}, [&near = near] { return near.completed == 3; });
     CHECK(memory.destination == memory.source);
     transfer(a, near, b, far, 100, 1000);
     a.close(near);
