@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "mca/btl/ofi/port.hpp"
 
@@ -12,6 +13,24 @@ namespace {
 // A poll can be a system call, so a port with no connection gets only one in so many.
 constexpr unsigned polls_per_idle_poll = 64;
 constexpr Nanos longest_farewell = 100 * millisecond;
+
+// ofi_rxm reads its limit as an endpoint opens, and both ends must agree on it. So it is set only meanwhile, and other
+// users of libfabric in this process keep their own.
+class RaisedEagerLimit {
+public:
+    explicit RaisedEagerLimit(const Device& device) : is_set_(device.raises_eager_limit() && !std::getenv(variable)) {
+        if (is_set_) setenv(variable, std::to_string(socket_message_size).c_str(), 0);
+    }
+    ~RaisedEagerLimit() {
+        if (is_set_) unsetenv(variable);
+    }
+    RaisedEagerLimit(const RaisedEagerLimit&) = delete;
+    RaisedEagerLimit& operator=(const RaisedEagerLimit&) = delete;
+
+private:
+    static constexpr const char* variable = "FI_OFI_RXM_EAGER_LIMIT";
+    bool is_set_;
+};
 
 class Btl : public Adapter<Btl, Endpoint> {
 public:
@@ -75,6 +94,7 @@ void Btl::open_ports(Discovery& discovery) {
     for (Device& device : discovery.find_devices()) {
         const std::string name = device.name;
         try {
+            const RaisedEagerLimit limit(device);
             ports_.push_back(std::make_unique<Port>(settings_, std::move(device), epoll_.get()));
         } catch (const Error& error) {
             discovery.skip(name, error.what());

@@ -13,6 +13,9 @@ namespace {
 
 constexpr std::uint64_t the_tag = 0;
 constexpr std::size_t cache_line = 64;
+// The kernel copies into pages of its own, just after the provider's header. On AMD's processors that is ten times
+// slower if the source begins a page, so the first buffer, which is the most used, does not.
+constexpr std::size_t first_offset = 2048;
 constexpr std::size_t send_buffers_per_block = 16;
 // Beyond this, the provider's copy costs more than a completion does.
 constexpr std::size_t longest_inject = 1024;
@@ -52,14 +55,15 @@ Messenger::~Messenger() {
 void Messenger::add_buffers(std::size_t count, bool for_receiving) {
     // An odd number of lines, so that the buffers' beginnings do not all share a few sets of the cache.
     const std::size_t stride = ((message_size_ + cache_line - 1) / cache_line | 1) * cache_line;
-    Block block{Mapping::anonymous(count * stride)};
+    const std::size_t bytes = first_offset + count * stride;
+    Block block{Mapping::anonymous(bytes)};
     if (!block.memory) throw Error(Status::no_resources, "cannot map eager buffers: " + error_text(errno));
     if (domain_.has_mode(FI_MR_LOCAL))
-        block.region = endpoint_.register_memory(block.memory.base(), count * stride, FI_SEND | FI_RECV);
+        block.region = endpoint_.register_memory(block.memory.base(), bytes, FI_SEND | FI_RECV);
     const Block& kept = blocks_.emplace_back(std::move(block));
     for (std::size_t i = 0; i < count; ++i) {
         Buffer& buffer = buffers_.emplace_back();
-        buffer.data = kept.memory.base() + i * stride;
+        buffer.data = kept.memory.base() + first_offset + i * stride;
         buffer.descriptor = kept.region ? fi_mr_desc(kept.region.get()) : nullptr;
         buffer.is_for_receiving = for_receiving;
         (for_receiving ? to_repost_ : free_).push_back(buffer);

@@ -9,8 +9,10 @@ namespace {
 
 constexpr unsigned slot_bits = 24;
 constexpr std::size_t overhead = sizeof(Header) + SHUNT_BTL_MAX_HEADER;
-// ofi_rxm and cxi send this much at once, and make a rendezvous of their own for more. A socket takes any amount.
-constexpr std::size_t usual_message_size = 16 << 10, socket_message_size = (64 << 10) + 512;
+// ofi_rxm and cxi send this much at once, and make a rendezvous of their own for more.
+constexpr std::size_t usual_message_size = 16 << 10;
+// Receive buffers are used in turn, so more than a cache holds would only be slower.
+constexpr std::size_t usual_receive_memory = 2 << 20;
 constexpr std::uint32_t assumed_speed = 1000;
 // A longer gap between ticks means that this process did not run, and is not held against a peer.
 constexpr Nanos longest_tick = 50 * millisecond;
@@ -18,7 +20,8 @@ constexpr int polling_interval_ms = 1, safety_interval_ms = 10;
 
 std::uint32_t max_payload_of(const Settings& settings, const Device& device) {
     const fi_ep_attr& endpoint = *device.info->ep_attr;
-    const bool is_socket = device.provider.runs_over_tcp && endpoint.protocol != FI_PROTO_RXM;
+    const bool is_socket =
+        device.provider.runs_over_tcp && (endpoint.protocol != FI_PROTO_RXM || device.raises_eager_limit());
     const std::size_t wanted = settings.max_send_size != 0 ? settings.max_send_size + overhead
                                : is_socket                 ? socket_message_size
                                                            : usual_message_size;
@@ -28,6 +31,11 @@ std::uint32_t max_payload_of(const Settings& settings, const Device& device) {
                                            SHUNT_BTL_MIN_PAYLOAD + overhead));
     }
     return granted - overhead;
+}
+
+std::size_t receive_buffers_of(const Settings& settings, const shunt_btl_module& module) {
+    const std::size_t fitting = usual_receive_memory / (module.max_payload + overhead);
+    return settings.receive_buffers != 0 ? settings.receive_buffers : std::clamp<std::size_t>(fitting, 8, 128);
 }
 
 // In Mbit/s.
@@ -63,7 +71,7 @@ Port::Port(const Settings& settings, Device device, int epoll)
       module_(module_of(settings, device_)),
       domain_(*device_.info, settings.host.job_size,
               settings.uses_wait_fd && device_.provider.wakeup != Wakeup::polling, epoll),
-      messenger_(domain_, module_.max_payload + overhead, settings.receive_buffers, *this),
+      messenger_(domain_, module_.max_payload + overhead, receive_buffers_of(settings, module_), *this),
       address_(device_, messenger_.endpoint().name()),
       reads_(domain_, settings, device_.name),
       next_serial_(random_bits()) {}
