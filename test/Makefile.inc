@@ -56,5 +56,6 @@ include test/contrib/Makefile.inc
 include test/mca/btl/openib/Makefile.inc
 include test/ugni-sim/Makefile.inc
 include test/mca/btl/gni/Makefile.inc
+include test/mca/btl/ofi/Makefile.inc
 include test/bindings/foreign/Makefile.inc
 include test/bindings/loader/Makefile.inc

@@ -39,6 +39,10 @@ bench sick alarms --rows stall,stopped --sizes 64 --seconds 0.2 || fail "$(cat "
 expect '^ +64 B +[0-9.]+ / [0-9.]+ +50, ' "$scratch/out"
 expect 'After a peer was stopped, 64 B +[0-9.]+ \([0-9]+\)' "$scratch/out"
 
+[[ -e $SHUNT_PREFIX/lib/shunt/mca_btl_ofi.so ]] || lab_is_missing "the ofi BTL is not built: install libfabric-dev"
+bench ofi --libraries shunt --rows latency:8 || fail "$(cat "$scratch/out")"
+expect 'Latency 8 B, µs +[0-9.]+ ' "$scratch/out"
+
 [[ -e $SHUNT_PREFIX/include/mpif.h ]] || lab_is_missing "Shunt was built without Fortran"
 bench fortran --libraries shunt --transports sm || fail "$(cat "$scratch/out")"
 expect 'Latency 8 B, ns( +[0-9.]+){4} ' "$scratch/out"

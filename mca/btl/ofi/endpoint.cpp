@@ -17,7 +17,6 @@ constexpr unsigned answers_that_show_a_loss = 20;
 constexpr Nanos silence_before_tcp_check = 2 * first_probe_interval;
 // The kernel sends a second SYN after one second, and a third by three. A peer's last lane is worth more patience.
 constexpr Nanos tcp_check_timeout = 1200 * millisecond, last_lane_tcp_check_timeout = 3500 * millisecond;
-constexpr Nanos longest_wait_to_read = second;
 
 } // namespace
 
@@ -186,7 +185,7 @@ shunt_btl_result Endpoint::read(void* destination, std::size_t length, const shu
     port_.note_refusal();
     const Nanos now = monotonic_now();
     reads_refused_since_ = std::min(reads_refused_since_, now);
-    return now - reads_refused_since_ < longest_wait_to_read ? SHUNT_BTL_AGAIN : SHUNT_BTL_DECLINED;
+    return now - reads_refused_since_ < port_.settings().connect_timeout ? SHUNT_BTL_AGAIN : SHUNT_BTL_DECLINED;
 }
 
 void Endpoint::on_read_done(void* token) {

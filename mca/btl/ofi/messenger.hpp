@@ -77,7 +77,7 @@ public:
     // Gives up on backlogs that no connection needs, and that have not moved since then.
     void expire_backlogs(Nanos refused_before);
     bool has_backlog() const { return !with_backlog_.empty() || !to_repost_.empty(); }
-    bool is_sending() const { return sends_posted_ != 0; }
+    bool is_sending() const { return sends_posted_ != 0 || !with_backlog_.empty(); }
 
 private:
     struct Block {

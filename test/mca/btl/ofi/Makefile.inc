@@ -1,7 +1,7 @@
 ofi_tests = test/mca/btl/ofi/closing.sh test/mca/btl/ofi/conformance.sh test/mca/btl/ofi/failover.sh \
 	test/mca/btl/ofi/selection.sh
 TESTS += $(ofi_tests)
-EXTRA_DIST += $(ofi_tests) test/mca/btl/ofi/support.sh
+EXTRA_DIST += $(ofi_tests) test/mca/btl/ofi/guest_cases.sh test/mca/btl/ofi/support.sh
 
 if HAVE_OFI
 # -rpath makes libtool build a shared object.

@@ -101,7 +101,7 @@ struct Exposure {
         REQUIRE(owner.btl->expose(lane.endpoint, data.data(), data.size(), &key, &handle) == SHUNT_BTL_DONE);
     }
 
-    // The BTL declines a read that it could not start for a second, as on a stalled machine, and takes it later.
+    // The BTL declines a read that it could not start for some seconds, as on a stalled machine, and takes it later.
     void start_reading(Node& reader, const Lane& lane) {
         run_until({&owner, &reader}, [&] {
             return reader.btl->read(lane.endpoint, copy.data(), copy.size(), &key, 0, this) == SHUNT_BTL_PENDING;

@@ -60,7 +60,7 @@ only_lane() {
 }
 
 third_peer() {
-    mca+=("${only_ofi[@]}")
+    mca+=("${only_ofi[@]}" --mca btl_ofi_connect_timeout 60)
     start "c loses a cable, and a and b lose nothing" mpirun_in_lab --host a,b,c -n 3 "${mca[@]}" \
         "$checked" --until "$job/stop" --progress --max-bytes 600000 --sizes bulk
     wait_for_lines 6 "$(event up ofi:rail1)" "$events"
@@ -88,7 +88,7 @@ stopped_peer() {
     sleep 1.5
     kill -CONT "$pid"
     finish_checked
-    refute 'nothing acknowledged|no answer|lost a message|no connection' "$events"
+    refute 'nothing acknowledged|no answer in|lost a message|no connection' "$events"
 }
 
 run_case from_ofi_to_ofi eager

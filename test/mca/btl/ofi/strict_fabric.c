@@ -4,7 +4,7 @@
  *   STRICT_FABRIC_LIBRARY   the real library
  *   STRICT_FABRIC_PROVIDER  a name from the table below
  *   STRICT_FABRIC_LINK      the network interface to run over, by default lo
- *   STRICT_FABRIC_LOG       a file that gets a line when this is loaded, and one of counts when a domain is closed
+ *   STRICT_FABRIC_LOG       a file that gets a line when this is loaded, at the first read, and as a domain closes
  *   STRICT_FABRIC_LOSE      the number of a send from which on the next long one vanishes, though it seems to succeed
  *   STRICT_FABRIC_FAIL      the number of a send from which on the next with a completion fails */
 #include <dlfcn.h>
@@ -88,6 +88,7 @@ static struct Operation {
 
 static long sends, refusals, reads, swaps, send_to_lose, send_to_fail;
 static int open_domains, open_endpoints, open_regions;
+static struct fid_ep* has_sent_to[MOST];
 static void* failed_context;
 static struct fid_cq* first_queue; /* that of the endpoint for messages */
 
@@ -222,12 +223,19 @@ static bool is_full(void) {
     return ++calls % 13 == 0 && ++refusals;
 }
 
+/* The real provider says "again" for ever to a peer that has gone, where an adapter would give up. Its queues are never
+ * full here, so after a success it can mean nothing else. */
+static ssize_t sent(ssize_t result, struct fid_ep* endpoint, fi_addr_t to) {
+    REQUIRE(to < MOST);
+    sends += result == 0;
+    if (result == 0) has_sent_to[to] = endpoint;
+    return result == -FI_EAGAIN && has_sent_to[to] == endpoint ? -FI_EHOSTUNREACH : result;
+}
+
 static ssize_t inject(struct fid_ep* endpoint, const void* data, size_t length, fi_addr_t to, uint64_t tag) {
     REQUIRE(length <= provider->inject_bytes);
     if (is_full()) return -FI_EAGAIN;
-    const ssize_t result = real.tagged.inject(endpoint, data, length, to, tag);
-    sends += result == 0;
-    return result;
+    return sent(real.tagged.inject(endpoint, data, length, to, tag), endpoint, to);
 }
 
 static ssize_t send_tagged(struct fid_ep* endpoint, const void* data, size_t length, void* descriptor, fi_addr_t to,
@@ -239,8 +247,7 @@ static ssize_t send_tagged(struct fid_ep* endpoint, const void* data, size_t len
     const bool vanishes = send_to_lose != 0 && sends >= send_to_lose && length > 1024;
     const ssize_t result = fails ? 0 : real.tagged.send(endpoint, data, vanishes ? 0 : length, NULL, to, tag, context);
     if (vanishes && result == 0) send_to_lose = 0;
-    sends += result == 0;
-    return posted(result, endpoint, data, length, descriptor, FI_SEND, context);
+    return posted(sent(result, endpoint, to), endpoint, data, length, descriptor, FI_SEND, context);
 }
 
 static ssize_t receive_tagged(struct fid_ep* endpoint, void* data, size_t length, void* descriptor, fi_addr_t from,
@@ -257,7 +264,7 @@ static ssize_t read_remote(struct fid_ep* endpoint, void* data, size_t length, v
     REQUIRE(address < provider->largest_message);
     const ssize_t result =
         is_full() ? -FI_EAGAIN : real.rma.read(endpoint, data, length, NULL, from, address, key, context);
-    reads += result == 0;
+    if (result == 0 && reads++ == 0) log_line("first read");
     return posted(result, endpoint, data, length, descriptor, FI_READ, context);
 }
 
@@ -313,6 +320,7 @@ static int insert_name(struct fid_av* vector, const void* name, size_t count, fi
 static int close_endpoint(struct fid* endpoint) {
     for (int i = 0; i < MOST; ++i) {
         REQUIRE(regions[i].endpoint != endpoint);
+        if (has_sent_to[i] == (struct fid_ep*)endpoint) has_sent_to[i] = NULL;
         if (operations[i].endpoint == (struct fid_ep*)endpoint) operations[i] = (struct Operation){0};
     }
     --open_endpoints;
