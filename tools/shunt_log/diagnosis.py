@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from .intervals import LATE, SLACK, Timeline, union
 from .lanes import Link, Nic
 from .links import Culprit, Episode, Links, by_onset, far_end, rail_of, timeline_of
-from .rails import blame_rails
+from .rails import blame_rails, blame_rails_that_failed_gradually
 
 # More healthy links than this change no verdict, and counting them all takes time in a large cluster.
 MOST_HEALTHY_LINKS = 16
@@ -54,6 +54,7 @@ class Diagnosis:
         self._blame_ends_that_did_not_work()
         self._blame_common_nics(above=0.0)
         self._blame_likelier_ends()
+        blame_rails_that_failed_gradually(links)
         self._blame_hosts()
 
     def _unexplained(self) -> Iterator[Episode]:

@@ -85,7 +85,8 @@ class Finding:
             faulty_until = max(episode.faulty_until() for episode in episodes)
             # One lane may be back before another, or another's clock, has noticed the fault.
             times = [e.end for e in episodes if e.was_restored and e.end >= faulty_until - SLACK]
-            if any(not e.was_restored and e.start > max(times, default=0.0) for e in episodes):
+            last_repair = max(times, default=0.0)
+            if any(not e.was_restored and e.start > last_repair for e in episodes):
                 times = []
             if self.culprit.kind in ("nic", "host", "rail"):
                 nics = {nic for episode in episodes for nic in episode.link} & suspects
@@ -128,8 +129,8 @@ class Answer:
 
 
 def causes_of_outages(findings: list[Finding]) -> Iterator[tuple[Finding, Job, Outage]]:
-    """An outage is put down to the fault that took the last lane."""
-    last: dict[Outage, tuple[float, Finding, Job]] = {}
+    """An outage is put down to the fault that took the last lane, and to any that struck at the same moment."""
+    onsets: dict[Outage, dict[Finding, tuple[float, Job]]] = defaultdict(dict)
     for finding in findings:
         for lane, spells in finding.lanes.items():
             if not lane.outages:
@@ -137,6 +138,8 @@ def causes_of_outages(findings: list[Finding]) -> Iterator[tuple[Finding, Job, O
             timeline = Timeline((spell.start, spell.end, spell) for spell in spells)
             for outage in lane.outages:
                 spell = next(timeline.during(outage.start - SLACK, outage.start + SLACK), None)
-                if spell and (outage not in last or spell.start > last[outage][0]):
-                    last[outage] = (spell.start, finding, lane.job)
-    return ((finding, job, outage) for outage, (_, finding, job) in last.items())
+                if spell and (finding not in onsets[outage] or spell.start > onsets[outage][finding][0]):
+                    onsets[outage][finding] = (spell.start, lane.job)
+    for outage, causes in onsets.items():
+        last = max(start for start, _ in causes.values())
+        yield from ((finding, job, outage) for finding, (start, job) in causes.items() if start >= last - SLACK)

@@ -12,6 +12,8 @@ from .intervals import LATE, SLACK, longest_pause, split_at_repeats
 from .reading import END, Event, Log, Path, Peer, Writer
 
 UNKNOWN_HOST = "(unknown)"
+# Rank 0 logs at least every five minutes for as long as it runs.
+LONGEST_SILENCE = 3600.0
 
 
 class Run:
@@ -76,6 +78,7 @@ class Jobs:
 
 
 def runs_of(log: Log) -> Iterator[Run]:
+    pauses = pauses_between_namesakes(log)
     for writer, (all_times, all_events) in log.events.items():
         # A line that was read twice, from two files or from a file and syslog, counts once.
         ordered = sorted(dict.fromkeys(zip(all_times, all_events)), key=itemgetter(0))
@@ -83,11 +86,25 @@ def runs_of(log: Log) -> Iterator[Run]:
         times.extend(time for time, _ in ordered)
         if writer.job:
             cuts = [index + 1 for index, event in enumerate(events) if event is END]
+            cuts = sorted(cuts + [bisect_left(times, time) for time in pauses.get((writer.job, writer.batch_job), ())])
         else:
             cuts = list(restarts(times, events))
         for first, end in zip([0, *cuts], [*cuts, len(events)]):
             if first < end:
                 yield Run(writer, times[first:end], events[first:end])
+
+
+def pauses_between_namesakes(log: Log) -> dict[tuple[str, str], list[float]]:
+    """For each name, times between a job and the next of that name. One that was killed has logged no end."""
+    pauses: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for writer, (times, events) in log.events.items():
+        # A batch system may suspend a job for hours, but its ids tell jobs apart anyway.
+        if writer.job and writer.rank == 0 and not writer.batch_job:
+            ordered = sorted(zip(times, events), key=itemgetter(0))
+            for (before, _), (after, event) in zip(ordered, ordered[1:]):
+                if after - before > LONGEST_SILENCE and event.kind in ("up", "unavailable"):
+                    pauses[writer.job, ""].append((before + after) / 2)
+    return pauses
 
 
 def restarts(times: Sequence[float], events: Sequence[Event]) -> Iterator[int]:

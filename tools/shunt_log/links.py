@@ -37,7 +37,7 @@ class Episode:
     witnesses: frozenset[Nic]  # those that had no link when it began
     worked_since: float = 0.0  # when the link had last begun to work, unless it was found down
     culprit: Culprit | None = None
-    is_guess: bool = False  # the culprit is only the likelier of its two ends
+    is_guess: bool = False  # the culprit is only the likeliest
 
     def add(self, lane: Lane, spell: Spell) -> None:
         self.spells.append((lane, spell))
@@ -161,11 +161,11 @@ def episodes_of(link: Link, spells: list[tuple[Lane, Spell]], worked: list[Inter
     return episodes
 
 
-def by_onset(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
+def by_onset(episodes: Iterable[Episode], gap: float = SLACK) -> Iterator[list[Episode]]:
     """Groups episodes, which are in order, that began together."""
     group: list[Episode] = []
     for episode in episodes:
-        if group and episode.start > group[-1].start + SLACK:
+        if group and episode.start > group[-1].start + gap:
             yield group
             group = []
         group.append(episode)

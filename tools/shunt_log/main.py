@@ -8,10 +8,10 @@ import gzip
 import os
 import re
 import signal
+import stat
 import sys
 import time
 import zlib
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TextIO
@@ -23,6 +23,7 @@ from .reading import Log, printable
 FORMATS = {"text": text.render, "html": page.render, "prometheus": metrics.render}
 SUFFIXES = {".html": "html", ".prom": "prometheus"}
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+READ_ERRORS = (OSError, EOFError, zlib.error)
 
 
 def parse_time(value: str) -> float:
@@ -58,22 +59,37 @@ def parse_arguments(version: str) -> argparse.Namespace:
     return arguments
 
 
-def files_in(names: list[str]) -> Iterator[str]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    for name in names:
-        if not os.path.isdir(name):
-            yield name
-            continue
-        for folder, _, files in sorted(os.walk(name, onerror=fail)):
-            yield from filter(os.path.isfile, (os.path.join(folder, file) for file in sorted(files)))
-
-
 def open_log(name: str) -> TextIO:
     if name.endswith(".gz"):
         return gzip.open(name, "rt", encoding="utf-8-sig", errors="replace")
     return open(0 if name == "-" else name, encoding="utf-8-sig", errors="replace", closefd=name != "-")
+
+
+def read_file(log: Log, name: str) -> None:
+    with open_log(name) as file:
+        log.read(file, "standard input" if name == "-" else name)
+
+
+def read_folder(log: Log, top: str) -> None:
+    """Where many users log, one private or damaged file must not cost the whole answer."""
+
+    def skip(name: str, error: Exception) -> None:
+        if not isinstance(error, FileNotFoundError):  # lock files and rotated logs come and go
+            complain("read", name, error)
+            log.unread_files.append(printable(name))
+
+    def skip_folder(error: OSError) -> None:
+        if error.filename == top:
+            raise error
+        skip(error.filename, error)
+
+    for folder, _, files in sorted(os.walk(top, onerror=skip_folder)):
+        for name in (os.path.join(folder, file) for file in sorted(files)):
+            try:
+                if stat.S_ISREG(os.stat(name).st_mode):
+                    read_file(log, name)
+            except READ_ERRORS as error:
+                skip(name, error)
 
 
 def replace(path: Path, content: bytes) -> None:
@@ -103,13 +119,11 @@ def main(version: str) -> int:
     gc.disable()  # nearly all objects live to the end, and scanning them takes much of the time
     arguments = parse_arguments(version)
     log = Log()
-    name = ""
-    try:
-        for name in files_in(arguments.files or ["-"]):
-            with open_log(name) as file:
-                log.read(file, "standard input" if name == "-" else name)
-    except (OSError, EOFError, zlib.error) as error:
-        return complain("read", getattr(error, "filename", None) or name, error)
+    for name in arguments.files or ["-"]:
+        try:
+            (read_folder if os.path.isdir(name) else read_file)(log, name)
+        except READ_ERRORS as error:
+            return complain("read", name, error)
 
     output = arguments.output
     render = FORMATS[arguments.format or SUFFIXES.get(output.suffix if output else "", "text")]

@@ -52,6 +52,7 @@ def render(answer: Answer) -> Iterator[str]:
     totals: list[tuple[str, str, float]] = [
         ("lines", "Lines read.", answer.log.lines_read),
         ("lines_skipped", "Lines that were cut off or foreign.", answer.log.lines_skipped),
+        ("files_unread", "Files and folders that could not be read to their end.", len(answer.log.unread_files)),
         ("last_event_timestamp_seconds", "The time of the latest event, or 0.", answer.end),
         ("jobs", "Jobs in the logs.", len(answer.jobs)),
         ("jobs_affected", "Jobs that a fault touched.", len({job for f in findings for job in f.jobs})),

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, islice
 
 from .intervals import LATE, SLACK, Timeline, split_at_repeats
 from .lanes import Link, Nic
-from .links import Culprit, Episode, Links, rail_of
+from .links import Culprit, Episode, Links, by_onset, rail_of
 
 # Two NICs can fail at one moment by chance, or by a slip of the hand. More suggest something that they share.
 FEWEST_NICS_OF_A_SWITCH = 3
 # A NIC notices at once that it has no link, so those of one switch do so within this time, even by different clocks.
 LONGEST_SPREAD_OF_WITNESSES = 2.0
+# A job that computes notices a fault only when it next sends, and a sick switch shows on one link after another.
+LONGEST_LULL = 600.0
+# It takes the loss of over half the NICs to break this many links for each that works.
+FAULTY_LINKS_FOR_EACH_HEALTHY = 4
+
+
+def by_rail(episodes: Iterable[Episode]) -> dict[tuple[str, ...], list[Episode]]:
+    rails: dict[tuple[str, ...], list[Episode]] = defaultdict(list)
+    for episode in episodes:
+        if episode.link[0] != episode.link[1]:
+            rails[rail_of(episode.link)].append(episode)
+    return rails
 
 
 def blame_rails(links: Links) -> None:
-    by_rail: dict[tuple[str, ...], list[Episode]] = defaultdict(list)
-    for episode in links.episodes:
-        if episode.link[0] != episode.link[1]:
-            by_rail[rail_of(episode.link)].append(episode)
-    for rail, episodes in by_rail.items():
+    for rail, episodes in by_rail(links.episodes).items():
         onsets = Timeline((episode.start, episode.start, episode) for episode in episodes)
         parts: list[Culprit] = []
         for group in occasions(links, rail, episodes):
@@ -36,6 +45,40 @@ def blame_rails(links: Links) -> None:
                 if not part:
                     parts.append(part := Culprit("rail_part", tuple(sorted(hosts)), rail))
                 blame(part, [episode for episode in group if not nics.isdisjoint(episode.link)], onsets, nics)
+
+
+def blame_rails_that_failed_gradually(links: Links) -> None:
+    """Overrules verdicts that are each plausible, where one fault of the rail explains them all."""
+    for rail, episodes in by_rail(episode for episode in links.episodes if not episode.witnesses).items():
+        culprit = Culprit("rail", (), rail)
+        groups = [group for chain in by_onset(episodes, LONGEST_LULL) if (group := collapse(links, rail, chain))]
+        groups += by_onset((e for e in episodes if e.culprit and e.culprit.kind == "path"), LONGEST_LULL)
+        for group in filter(is_widespread, groups):
+            for episode in group:
+                if episode.culprit != culprit:
+                    episode.culprit, episode.is_guess = culprit, True
+
+
+def collapse(links: Links, rail: tuple[str, ...], chain: list[Episode]) -> list[Episode]:
+    """The episodes that lasted when most did, if hardly anything on the rail worked then."""
+    others = {e.culprit for e in chain if e.culprit and e.culprit.kind != "rail"}
+    if len(others) < FEWEST_NICS_OF_A_SWITCH and not any(other.kind == "rail_part" for other in others):
+        return []
+    steps = sorted([(e.start, -1) for e in chain] + [(e.end, 1) for e in chain])
+    _, peak = min(zip(accumulate(step for _, step in steps), (time for time, _ in steps)))
+    faulty = [episode for episode in chain if episode.start <= peak <= episode.end]
+    failed = {episode.link for episode in faulty}
+    healthy = (link for link in links.work_of(rail).during(peak, peak) if link not in failed)
+    return [] if any(islice(healthy, len(failed) // FAULTY_LINKS_FOR_EACH_HEALTHY, None)) else faulty
+
+
+def is_widespread(group: Sequence[Episode]) -> bool:
+    """No one or two NICs could explain it."""
+    apart: set[Nic] = set()
+    for episode in group:
+        if apart.isdisjoint(episode.link):
+            apart.update(episode.link)
+    return len(apart) >= 2 * FEWEST_NICS_OF_A_SWITCH
 
 
 def occasions(links: Links, rail: tuple[str, ...], episodes: list[Episode]) -> Iterator[Sequence[Episode]]:

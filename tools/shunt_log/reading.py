@@ -83,13 +83,14 @@ class Log:
         self.lines_read = 0
         self.lines_skipped = 0
         self.first_skipped = ""  # FILE:LINE
+        self.unread_files: list[str] = []
         self._writers: dict[tuple[Any, ...], tuple[array[float], list[Event]]] = {}
         self._events: dict[tuple[Any, ...], Event] = {}
         self._peers: dict[tuple[int, str, str], Peer] = {}
 
     def read(self, lines: Iterable[str], name: str) -> None:
-        number = 0
         for number, line in enumerate(lines, 1):
+            self.lines_read += 1
             start = line.find("{")  # past syslog's prefix
             end = self._add(line, start) if start >= 0 else 0
             if end and line.find("{", end) < 0:
@@ -105,7 +106,6 @@ class Log:
             if not is_whole:
                 self.lines_skipped += 1
                 self.first_skipped = self.first_skipped or f"{printable(name)}:{number}"
-        self.lines_read += number
 
     def _add(self, line: str, start: int) -> int:
         """Returns where the event ends, or 0 if there is none."""

@@ -86,10 +86,11 @@ def evidence(finding: Finding, links: Links) -> Iterator[str]:
     elif kind in ("rail", "rail_part"):
         among = {nic.host for link in first for nic in link}
         yield f"Lanes failed between {count(len(first), 'pair')} of hosts, with none in common: {hosts(among)}."
-        healthy = links.healthy(devices, finding.episodes[:1])
-        if kind == "rail":
+        if kind == "rail" and any(episode.is_guess for episode in finding.episodes):
+            yield "They did not all fail at once. A sick switch does that, and idle lanes notice a fault late."
+        elif kind == "rail":
             yield "No lane on this rail is known to have worked meanwhile."
-        elif healthy:
+        elif healthy := links.healthy(devices, finding.episodes[:1]):
             yield f"The rail kept working between {count(len(healthy), 'other pair')} of hosts."
     elif kind == "path":
         yield "Only lanes between these two hosts failed. Each of their NICs kept working with other hosts meanwhile."
@@ -178,7 +179,7 @@ def cost(finding: Finding) -> Iterator[str]:
     if finding.outages:
         yield f"{count(finding.count_outages(), 'outage')}, with no lane left for {span(finding.seconds_of_outage())}."
     else:
-        yield "No outage: another lane was always left."
+        yield "No outage: it never took the last lane to a peer."
     if ended := finding.jobs_ended():
         yield f"It ended {count(len(ended), 'job')}: {jobs(ended)}."
     if waiting := finding.jobs_left_waiting():
@@ -216,6 +217,8 @@ def scope(answer: Answer) -> Iterator[str]:
     yield read + "."
     if log.lines_skipped:
         yield f"Skipped {count(log.lines_skipped, 'cut-off or foreign line')}, the first at {log.first_skipped}."
+    if log.unread_files:
+        yield f"Could not read {count(len(log.unread_files), 'file')}: {listed(log.unread_files)}."
     if dead := answer.jobs_with_dead_processes:
         yield f"Not counted are the lanes that a dying process closed, in {count(len(dead), 'job')}: {jobs(dead)}."
     if any(not job.name for job in answer.jobs):

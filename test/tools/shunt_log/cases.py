@@ -168,6 +168,26 @@ class Verdicts(Case):
             job.fail(job.pairs, 2000 * number, event="unavailable")
         self.check([RAIL], "Since 2026-03-02T14:00:00Z or earlier", "3 lanes of 3 jobs")
 
+    def test_a_dead_rail_that_a_quiet_job_notices_late(self):
+        for hosts, noticed in (("abcdef", 100), ("ghijkl", 400)):
+            job = self.job(hosts)
+            job.fail(job.pairs, noticed, 900)
+        self.check([RAIL], "Since 2026-03-02T14:01:40Z", "30 lanes of 2 jobs", "did not all fail at once")
+
+    def test_a_sick_switch_shows_on_one_link_after_another(self):
+        for lasts in (10, 3000):
+            self.setUp()
+            job = self.job("abcdefgh", end=5000)
+            for number, pair in enumerate(job.pairs[::2] + job.pairs[1::2]):
+                job.fail([pair], 100 + 60 * number, 100 + 60 * number + lasts, event="demoted")
+            self.check(["probably " + RAIL], "28 lanes of 1 job")
+
+    def test_nics_that_fail_one_after_another_are_no_rail(self):
+        job = self.job("abcdefgh")
+        for rank in (2, 3, 4):
+            job.fail([pair for pair in job.pairs if rank in pair and not set(pair) & set(range(2, rank))], 100 * rank)
+        self.check([NIC_OF_C, NIC_OF_D, NIC_OF_D.replace("host d", "host e")])
+
     def test_one_switch_of_a_rail(self):
         job = self.job("abcdefgh")
         job.fail(job.touching("f", "g", "h"), 100, without_link="fgh")
@@ -219,6 +239,13 @@ class Verdicts(Case):
         self.assertIn("1 outage, with no lane left for 19.6 s", second)
         self.assertNotIn("It ended", second)
 
+    def test_faults_that_strike_together_share_the_outage(self):
+        job = self.job("abc")
+        for rail in RAILS:
+            job.fail(job.pairs, 100, 200, rail)
+        job.both(100.5, "outage", job.pairs, cause="tcp:rail0 (no answer), tcp:rail1 (no answer)")
+        self.assertEqual(self.check([RAIL, RAIL.replace("rail0", "rail1")]).count("1 outage, with no lane left"), 2)
+
     def test_routine_events_and_killed_processes_are_no_fault(self):
         job = self.job("abc")
         job.both(10, "suspect", job.pairs, lane=RAILS[0], cause="no answer for 9 ms")
@@ -254,6 +281,13 @@ class Verdicts(Case):
             job.fail(job.touching("c"), start + 100)
         self.check([NIC_OF_C], "3 lanes of 2 jobs, down for 3.3 min")
         self.check([NIC_OF_C], "2 lanes of 1 job", options=["--since", "2026-03-02T15:00Z"])
+
+    def test_the_name_of_a_killed_job_is_used_again(self):
+        job = self.job("abc", end=None, name="1580400641")
+        job.fail(job.touching("c"), 100)
+        job.log(400, 0, 0, "running")
+        self.job("abc", 500000, 501000, name=job.name)
+        self.check([NIC_OF_C], "down for at least 5.0 min", "of 2 jobs on 3 hosts")
 
     def test_a_busy_cluster(self):
         self.cluster = busy_month(5)
@@ -325,6 +359,18 @@ class Inputs(Case):
         given = "\n".join(bad + glued).encode("latin-1")
         skipped = f"Skipped {len(bad) + len(glued)} cut-off or foreign lines, the first at standard input:1"
         self.check([NIC_OF_C], "2 lanes of 1 job, down for 100.0 s", skipped, given=given)
+
+    def test_a_file_that_cannot_be_read_does_not_cost_the_others(self):
+        Path("shared").mkdir()
+        Path("shared/cut.gz").write_bytes(gzip.compress(b"x" * 100)[:-10])
+        Path("shared/gone").symlink_to("absent")
+        Path("shared/whole").write_text(self.cluster.text())
+        result = run("shared")
+        self.assertEqual(result.returncode, 0)
+        self.assertRegex(result.stderr.decode(), r"^shunt_log: cannot read shared/cut.gz: .*\n$")
+        self.assertIn(NIC_OF_C, result.stdout.decode())
+        self.assertIn("Could not read 1 file: shared/cut.gz.", result.stdout.decode())
+        self.assertIn(b"\nshunt_log_files_unread 1\n", run("shared", "-f", "prometheus").stdout)
 
     def test_errors_name_their_cause(self):
         Path("cut.gz").write_bytes(gzip.compress(b"x" * 100)[:-10])
