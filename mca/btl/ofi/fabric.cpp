@@ -38,8 +38,12 @@ private:
 Library load() {
     // Lets fi_av_remove drop a broken connection that ofi_rxm hides, which it would otherwise keep for ever.
     setenv("FI_AV_REMOVE_CLEANUP", "1", 0);
-    // Over tcp it would otherwise fill 68 MiB of buffers for each endpoint. This is what it takes over verbs.
-    if (!std::getenv("FI_OFI_RXM_USE_SRX")) setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
+    // With a receive queue for each connection, as it has over verbs, ofi_rxm can crash when one closes. A shared one
+    // has 68 MiB of buffers by default.
+    if (!std::getenv("FI_OFI_RXM_USE_SRX")) {
+        setenv("FI_OFI_RXM_USE_SRX", "1", 0);
+        setenv("FI_OFI_RXM_MSG_RX_SIZE", "1000", 0);
+    }
     const SignalHandlersKept handlers;
     void* handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!handle) {
