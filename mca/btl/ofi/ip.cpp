@@ -83,6 +83,9 @@ TcpCheck::TcpCheck(SocketAddress from, const SocketAddress& to)
     set_option(socket_, IPPROTO_TCP, TCP_KEEPINTVL, 1);
     set_option(socket_, IPPROTO_TCP, TCP_KEEPCNT, keepalives_lost_on_a_dead_link);
     set_option(socket_, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    // It ends with a reset, since the provider may take a plain end of file for "not yet", and keep its socket.
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     if (bind(socket_.get(), &from.any_, from.length()) != 0 || connect(socket_.get(), &to.any_, to.length()) != 0)
         error_ = errno == EINPROGRESS ? 0 : errno;
 }

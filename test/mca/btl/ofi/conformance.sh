@@ -11,8 +11,8 @@ check() {
     cat "$scratch/out"
 }
 
-# The provider keeps the socket of a connection that it has half accepted when it is closed. A stalled machine brings
-# that about, so descriptors are counted only on request.
+# On an overloaded machine one descriptor can outlast the provider, which does not close a connection that it has half
+# accepted. So descriptors are counted only on request.
 skipped=(--skip leaks)
 [[ -z ${OFI_ALL_SCENARIOS:-} ]] || skipped=()
 check --pause 0.4 "${skipped[@]}" --mca btl_ofi_provider_include tcp --mca btl_ofi_if_include lo
