@@ -7,6 +7,7 @@ libcore_la_SOURCES += \
 	runtime/job/job.hpp \
 	runtime/job/join/join.cpp \
 	runtime/job/join/launcher_detection.cpp runtime/job/join/launcher_detection.hpp \
+	runtime/job/last_output.cpp runtime/job/last_output.hpp \
 	runtime/job/launch_parameters.cpp runtime/job/launch_parameters.hpp \
 	runtime/job/launched_job.cpp runtime/job/launched_job.hpp \
 	runtime/job/launcher_services.hpp \

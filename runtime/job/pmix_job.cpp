@@ -16,6 +16,7 @@
 #include "framework/util/text.hpp"
 #include "runtime/job/death_notices.hpp"
 #include "runtime/job/host_map.hpp"
+#include "runtime/job/last_output.hpp"
 #include "runtime/job/launch_parameters.hpp"
 #include "runtime/job/lifeline.hpp"
 #include "runtime/job/pmix.hpp"
@@ -349,6 +350,7 @@ public:
     [[noreturn]] void abort(int status, const std::string& reason) override {
         leaving = true;
         flush_standard_streams();
+        await_starter();
         // A recoverable job of prterun ends for a failing exit status, but succeeds if its last rank calls PMIx_Abort.
         if (launch::fault_tolerance.boolean() && is_under_open_mpi_launcher())
             _exit(std::max(exit_status_for(status), 1));

@@ -20,6 +20,9 @@ constexpr char starter_output_variable[] = "SHUNT_START_OUTPUT";
 // The process ids of a starter that has stayed to relay the output, and of its parent, as in "812,790".
 constexpr char starter_process_variable[] = "SHUNT_MPIRUN_STARTER";
 
+// Where such a starter takes requests to pass the output on at once.
+constexpr char starter_socket_variable[] = "SHUNT_MPIRUN_RELAY";
+
 // If this process is the program of such a starter, the launcher's process that takes the starter for the rank.
 inline std::optional<pid_t> launcher_above_starter() {
     const char* value = std::getenv(starter_process_variable);

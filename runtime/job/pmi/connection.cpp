@@ -2,7 +2,6 @@
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,22 +14,15 @@
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/process.hpp"
 #include "framework/util/text.hpp"
+#include "runtime/job/last_output.hpp"
 
 namespace shunt::pmi {
 namespace {
 
-constexpr Nanos time_to_read = 5 * second;
 constexpr Nanos time_to_be_killed = 10 * second;
 
 constinit Client* client = nullptr;
 constinit std::atomic<pid_t> owner = 0; // never a child of fork()
-
-// Until the launcher has read what is in a pipe (FIONREAD) or a socket (SIOCOUTQ).
-void await_reader(int descriptor, unsigned long request) {
-    const Nanos deadline = monotonic_now() + time_to_read;
-    for (int unread = 0; ioctl(descriptor, request, &unread) == 0 && unread > 0 && monotonic_now() < deadline;)
-        usleep(1000);
-}
 
 // Slurm lets a job go on when a rank exits without MPI_Finalize, and Hydra ends it, but may call that a success.
 void end_job_at_exit(int code, void* /*unused*/) {
@@ -67,10 +59,8 @@ void close_connection() {
 void abort_job(int status) {
     if (owner != getpid()) return;
     flush_standard_streams();
-    // Hydra drops the output that it has not read when it hears of an abort, and that would include the reason.
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-        if (struct stat file{}; fstat(stream, &file) == 0 && S_ISFIFO(file.st_mode)) await_reader(stream, FIONREAD);
-    }
+    await_starter();
+    await_readers_of_output();
     client->send_abort(status);
     if (client->server() == Server::slurm) {
         // Slurm ignores the status, and stops reading when a host's last task exits.

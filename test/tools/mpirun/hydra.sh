@@ -73,7 +73,16 @@ job_ends_with $last_status
 refute shunt: err
 
 echo "a rank ends with _exit(0), which Hydra may call a success"
-fails mpirun "${lab[@]}" --host a,b ./probe exit 1 0
+fails mpirun "${lab[@]}" -q --host a,b ./probe exit 1 0
+refute 'shunt: mpirun:' err
+
+echo "the reason for an abort passes through the starter"
+expect_status 7 mpirun "${lab[@]}" -l --host a,b ./probe abort 1 7
+expect '^\[1\] shunt: rank 1 on b: MPI_Abort was called' err
+
+echo "rank 0 finds the end of an empty input, which Hydra never sees"
+succeeds mpirun "${lab[@]}" --host b sh -c 'cat && readlink /proc/self/fd/0' </dev/null
+expect_lines /dev/null
 
 echo "parts that come back to a host share memory there"
 succeeds mpirun "${lab[@]}" --mca bml_report 1 -n 2 --host a,b ./probe exchange : -n 1 --host b ./probe exchange \
@@ -100,5 +109,3 @@ expect_status 1 mpirun "${lab[@]}" --mca routed direct --host a,b ./probe
 expect 'for Hydra, which has nothing like --mca routed' err
 expect_status 1 mpirun "${lab[@]}" --prefix /usr --host a,b ./probe
 expect 'for Hydra, which has nothing like --prefix' err
-expect_status 1 mpirun "${lab[@]}" -q --host a,b ./probe
-expect 'for Hydra, which has nothing like --quiet' err

@@ -65,3 +65,33 @@ succeeds mpirun --mca mpirun_launcher orterun --mca mpirun_redirect 0 -x LD_PREL
 echo "a map that is too long for one argument"
 succeeds mpirun --mca mpirun_launcher orterun --show --host first-host:20000,other-host:10000 --map-by node true
 [[ $(tr ' ' '\n' <out | wc -L) -lt 131072 && $(grep -o first-host out | wc -l) == 20000 ]] || fail "the map is wrong"
+
+echo "the same under srun, whose stand-in runs only the task TASK"
+mkdir slurm
+cat >slurm/srun <<'END'
+#!/bin/bash
+while (($# > 0)); do
+    [[ $1 == --* ]] || SLURM_PROCID=$TASK exec "$@"
+    [[ $1 != --nodelist=/* ]] || uniq -c "${1#*=}" | wc -l
+    [[ $1 != --cpu-bind=* ]] || echo "$1" >&2
+    shift
+done
+END
+chmod +x slurm/srun
+in_slurm=(env PATH="$scratch/slurm:$PATH" SLURM_JOB_ID=1 SLURM_MPI_TYPE=pmix
+    "SLURM_JOB_NODELIST=first-host,other-host" "SLURM_TASKS_PER_NODE=2,2")
+awk 'BEGIN { for (r = 0; r < 36000; r++) print "rank " r "=" (r % 3 ? "first-host" : "other-host") " slot=0:0-1" }' >ranks
+succeeds "${in_slurm[@]}" TASK=35999 mpirun --rankfile ranks --bind-to none sh -c "$say_place"
+expect_lines 24000 "35999/36000 23999/24000 on a"
+
+echo "what a batch job has told Slurm about its processors"
+in_slurm+=(TASK=1 SLURM_STEP_NUM_TASKS=1 "SLURM_GTIDS=0,1" HWLOC_XMLFILE=/dev/shm/topology.xml SLURM_CPUS_PER_TASK=2)
+succeeds "${in_slurm[@]}" mpirun --report-bindings true
+expect_bindings 4-7
+succeeds "${in_slurm[@]}" OMP_NUM_THREADS=1 mpirun --report-bindings true
+expect_bindings 2-3
+succeeds "${in_slurm[@]}" SLURM_CPU_BIND=map_cpu:1,0 mpirun --report-bindings true
+refute 'cpu-bind|is bound' err
+succeeds "${in_slurm[@]}" SLURM_CPU_BIND=map_cpu:1,0 mpirun --bind-to core --report-bindings true
+expect '^--cpu-bind=none' err
+expect_bindings 2-3

@@ -15,6 +15,8 @@ places_ranks "${lab[@]}"
 counts_cores "${lab[@]}"
 is_quiet b "${lab[@]}"
 spawns_with_options b "${lab[@]}"
+echo "a spawn from ranks in an order that none of prterun's policies gives"
+succeeds mpirun "${lab[@]}" --host b:2,a:3 -n 1 ./lifecycle names-and-spawn : -n 2 ./lifecycle names-and-spawn
 needs_no_launcher "${lab[@]}"
 notices_absent_ranks "${lab[@]}"
 fills_allocations "${lab[@]}"

@@ -1,8 +1,14 @@
 #include "tools/mpirun/launchers/forwarding.hpp"
 
+#include <sys/mman.h>
+
+#include <cerrno>
+
 #include "framework/component/validation.hpp"
 #include "framework/parameter/parameter.hpp"
+#include "framework/util/descriptor.hpp"
 #include "framework/util/installation.hpp"
+#include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/starter.hpp"
 #include "tools/mpirun/placement/placement.hpp"
@@ -25,6 +31,14 @@ Environment variables_to_forward(const Options& options) {
 
 void append(Words& words, const Words& more) {
     words.insert(words.end(), more.begin(), more.end());
+}
+
+std::string file_in_memory(const std::string& text) {
+    static Descriptor file;
+    file.reset(memfd_create("hosts", MFD_CLOEXEC));
+    if (!file || write(file.get(), text.data(), text.size()) != std::ssize(text))
+        throw Error(Status::no_resources, "cannot make the list of hosts for the launcher: " + error_text(errno));
+    return format("/proc/%d/fd/%d", getpid(), file.get());
 }
 
 std::string shell_word(const std::string& word) {

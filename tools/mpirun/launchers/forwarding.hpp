@@ -10,7 +10,13 @@ namespace shunt::launch {
 
 using Words = std::vector<std::string>;
 
+constexpr std::size_t longest_word = 100000; // the kernel takes 128 KiB in one argument or variable
+
 void append(Words& words, const Words& more);
+
+// The path of a file for the launcher to read. It has no name on disk, so nothing is left however the job ends, and it
+// lasts until the next is made. Throws Error.
+std::string file_in_memory(const std::string& text);
 
 // Quoted for a shell, where that is needed.
 std::string shell_word(const std::string& word);

@@ -1,7 +1,5 @@
 #include "tools/mpirun/launchers/handoff.hpp"
 
-#include <fcntl.h>
-
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
@@ -11,6 +9,7 @@
 #include "tools/mpirun/launchers/hydra_command.hpp"
 #include "tools/mpirun/launchers/open_mpi_command.hpp"
 #include "tools/mpirun/launchers/srun_command.hpp"
+#include "tools/mpirun/processes/output.hpp"
 #include "tools/mpirun/processes/supervisor.hpp"
 
 namespace shunt::launch {
@@ -63,10 +62,11 @@ public:
           is_quiet_(options.quiet) {
         // The ranks on the launcher's own host inherit its environment.
         child.environment[LifelineMonitor::variable] = launcher_ == "srun" ? "" : monitor_.value();
-        // Hydra has no option for it.
-        const Descriptor no_input(is_hydra_ && !options.first_rank_reads_input ? open("/dev/null", O_RDONLY | O_CLOEXEC)
-                                                                               : -1);
-        if (no_input) child.streams[STDIN_FILENO] = no_input.get();
+        // Hydra always passes its input on, and fails if it has the end of that to deliver to a rank that has gone.
+        if (is_hydra_ && !options.first_rank_reads_input) {
+            silence_ = Pipe::make();
+            child.streams[STDIN_FILENO] = silence_.reader.get();
+        }
         adopt(start_child(child));
     }
 
@@ -98,6 +98,7 @@ private:
     bool is_quiet_;
     bool has_failed_ = false;
     LifelineMonitor monitor_;
+    Pipe silence_;
 };
 
 } // namespace

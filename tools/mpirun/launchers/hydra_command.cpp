@@ -1,15 +1,11 @@
 #include "tools/mpirun/launchers/hydra_command.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <set>
 #include <utility>
 
 #include "framework/parameter/parameter.hpp"
-#include "framework/util/descriptor.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/pmi/process_mapping.hpp"
@@ -39,7 +35,6 @@ void add_agent(Words& words, const std::string& agents) {
 // Settings in the environment and in the usual files are for whichever launcher understands them.
 void add_launcher_parameters(Words& words, const Options& options) {
     if (!options.for_prterun.empty()) refuse(options.for_prterun.front());
-    if (options.quiet) refuse("--quiet");
     bool has_agent = false, has_interface = false;
     for (const auto& [name, setting] : user_settings()) {
         if (!is_for_launcher(name)) continue;
@@ -53,15 +48,6 @@ void add_launcher_parameters(Words& words, const Options& options) {
             refuse(join({"--mca", name, value}, " "));
         }
     }
-}
-
-// The file has no name on disk, so nothing is left however the job ends. It lasts as long as this process.
-std::string file_in_memory(const std::string& text) {
-    static Descriptor file;
-    file.reset(memfd_create("machinefile", MFD_CLOEXEC));
-    if (!file || write(file.get(), text.data(), text.size()) != std::ssize(text))
-        throw Error(Status::no_resources, "cannot make the list of hosts for Hydra: " + error_text(errno));
-    return format("/proc/%d/fd/%d", getpid(), file.get());
 }
 
 // Hydra fills the list in order, and then begins again. Intel's heeds a number for each host only in a file.

@@ -1,6 +1,7 @@
 #include "tools/mpirun/launchers/layout.hpp"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -112,6 +113,19 @@ void map_ranks(Options& options, const Launcher& launcher, const Placement& plac
     if (options.timeout != never) options.timeout = std::max<Nanos>(0, options.timeout - (monotonic_now() - started));
 }
 
+// A batch job that has asked Slurm for several processors for each task has threads to run on them.
+int usual_threads(const Launcher& launcher) {
+    if (launcher.kind != Launcher::Kind::srun) return 1;
+    return std::max(1, parse_count(environment_variable("SLURM_CPUS_PER_TASK")).value_or(1));
+}
+
+bool is_input_null() {
+    struct stat input {};
+    struct stat null {};
+    return fstat(STDIN_FILENO, &input) == 0 && stat("/dev/null", &null) == 0 && S_ISCHR(input.st_mode) &&
+           input.st_rdev == null.st_rdev;
+}
+
 } // namespace
 
 void lay_out_job(Options& options, const Launcher& launcher) {
@@ -123,8 +137,10 @@ void lay_out_job(Options& options, const Launcher& launcher) {
         std::fputs(describe_allocation(is_mapped ? options : of_slurm).c_str(), stdout);
     }
     if (options.display_map) std::fputs(describe_map(options).c_str(), stdout);
+    // As in a batch job. HandedJob keeps the end of that input from Hydra.
+    if (launcher.kind == Launcher::Kind::hydra && is_input_null()) options.first_rank_reads_input = false;
     plan_starters(options, rank_variable_of(launcher),
-                  options.display_map && !is_mapped ? StarterTask::map : StarterTask::run);
+                  options.display_map && !is_mapped ? StarterTask::map : StarterTask::run, usual_threads(launcher));
 }
 
 } // namespace shunt::launch

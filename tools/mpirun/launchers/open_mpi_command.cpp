@@ -12,8 +12,6 @@
 namespace shunt::launch {
 namespace {
 
-constexpr std::size_t longest_list = 100000; // the kernel takes 128 KiB in one argument
-
 // What stands between two colons of the launcher's command line.
 struct Context {
     const Application* application;
@@ -84,10 +82,35 @@ std::vector<Host> share_of_hosts(const Application& application) {
     return share;
 }
 
-// The host of each rank is listed. The free slots follow those of the last, so that there is room to spawn.
-Mapping sequential_mapping(const Options& options, bool is_prterun) {
+// prterun cannot spawn after a sequential mapping. Its rankfile needs a slot on each line, which --bind-to none
+// overrules.
+Mapping rankfile_mapping(const Options& options) {
+    std::vector<Host> hosts;
+    std::map<std::string, std::size_t> positions;
+    std::string lines;
+    int rank = 0;
+    for (const Application& application : options.applications) {
+        for (const Host& host : application.hosts) {
+            const auto [entry, is_new] = positions.emplace(host.name, hosts.size());
+            if (is_new)
+                hosts.push_back(host);
+            else
+                hosts[entry->second].slots += host.slots;
+        }
+        for (const std::string& name : application.rank_hosts)
+            lines += format("rank %d=%s slot=0\n", rank++, name.c_str());
+    }
+    Mapping mapping{"rankfile:file=" + file_in_memory(lines), {}};
+    for (const Application& part : options.applications)
+        mapping.contexts.push_back({&part, part.ranks, host_list(hosts)});
+    return mapping;
+}
+
+// For orterun, the host of each rank is listed. The free slots follow those of the last, so that there is room to
+// spawn.
+Mapping sequential_mapping(const Options& options) {
     // orterun drops the domain from the names of its hosts, and then does not find them here.
-    const bool drops_domain = !is_prterun && !user_settings().contains("orte_keep_fqdn_hostnames");
+    const bool drops_domain = !user_settings().contains("orte_keep_fqdn_hostnames");
     const auto listed = [&](const std::string& name) {
         return drops_domain && !is_address(name) ? name.substr(0, name.find('.')) : name;
     };
@@ -96,7 +119,7 @@ Mapping sequential_mapping(const Options& options, bool is_prterun) {
     for (const Application& application : options.applications) {
         mapping.contexts.push_back({&application, 0, ""});
         for (const std::string& name : application.rank_hosts) {
-            if (mapping.contexts.back().hosts.size() > longest_list) mapping.contexts.push_back({&application, 0, ""});
+            if (mapping.contexts.back().hosts.size() > longest_word) mapping.contexts.push_back({&application, 0, ""});
             Context& context = mapping.contexts.back();
             context.hosts += (context.ranks++ == 0 ? "" : ",") + listed(name);
             ++used[name];
@@ -105,7 +128,7 @@ Mapping sequential_mapping(const Options& options, bool is_prterun) {
     std::string& last = mapping.contexts.back().hosts;
     for (const Application& application : options.applications) {
         for (const Host& host : application.hosts) {
-            for (; used[host.name] < host.slots && last.size() < longest_list; ++used[host.name])
+            for (; used[host.name] < host.slots && last.size() < longest_word; ++used[host.name])
                 last += ',' + listed(host.name);
         }
     }
@@ -118,7 +141,7 @@ Mapping mapping_for(const Options& options, bool is_prterun) {
     const bool is_trivial = options.rank_slots.empty() && std::ranges::all_of(options.applications, has_one_host);
     const int ranks_per_host = Placement::requested().ranks_per_host;
     Mapping mapping{is_trivial ? "slot" : common_policy(options, ranks_per_host), {}};
-    if (mapping.policy.empty()) return sequential_mapping(options, is_prterun);
+    if (mapping.policy.empty()) return is_prterun ? rankfile_mapping(options) : sequential_mapping(options);
     const bool takes_shares = is_prterun && !is_trivial && options.applications.size() > 1;
     for (const Application& part : options.applications) {
         const std::vector<Host> hosts = takes_shares ? share_of_hosts(part) : hosts_of(options, part);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <numeric>
 
+#include "framework/parameter/parameter.hpp"
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "tools/mpirun/launchers/forwarding.hpp"
@@ -48,7 +49,9 @@ int add_srun_hosts(Words& words, const Options& options) {
     }
     const Placement placement = Placement::requested();
     if (!names.empty()) {
-        append(words, {"--distribution=arbitrary", "--nodelist=" + join(names, ",")});
+        std::string list = join(names, ",");
+        if (list.size() > longest_word) list = file_in_memory(join(names, "\n") + '\n');
+        append(words, {"--distribution=arbitrary", "--nodelist=" + list});
         return ranks;
     }
     if (placement.units_per_rank > 0) words.push_back(format("--cpus-per-task=%d", placement.units_per_rank));
@@ -91,6 +94,15 @@ long long allocated_processors() {
     return std::accumulate(counts.begin(), counts.end(), 0LL);
 }
 
+// Whether the user has told Slurm how to bind, and mpirun nothing. Inside a step, the variable is srun's own report.
+bool is_bound_by_slurm(const Options& options) {
+    const auto places = [](const auto& setting) {
+        return is_placement_parameter(setting.first) && setting.first != "hwloc_base_report_bindings";
+    };
+    return !environment_variable("SLURM_CPU_BIND").empty() && environment_variable("SLURM_CPU_BIND_TYPE").empty() &&
+           options.rank_slots.empty() && std::ranges::none_of(user_settings(), places);
+}
+
 } // namespace
 
 void plan_srun(Child& child, const Options& options) {
@@ -103,7 +115,10 @@ void plan_srun(Child& child, const Options& options) {
     if (ranks > 0 && ranks < parse_count(environment_variable("SLURM_JOB_NUM_NODES")).value_or(0)) {
         words.push_back(format("--nodes=1-%d", ranks));
     }
-    words.emplace_back("--cpu-bind=none"); // the starters bind
+    if (is_bound_by_slurm(options))
+        child.environment["SHUNT_MCA_hwloc_base_binding_policy"] = "none";
+    else
+        words.emplace_back("--cpu-bind=none"); // the starters bind
     if (options.quiet) words.emplace_back("--quiet");
     words.emplace_back(options.first_rank_reads_input ? "--input=0" : "--input=none");
 

@@ -3,15 +3,18 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
+#include "framework/util/control_socket.hpp"
 #include "framework/util/diagnostics.hpp"
 #include "framework/util/text.hpp"
+#include "runtime/job/last_output.hpp"
 #include "runtime/job/launch_parameters.hpp"
+#include "runtime/job/lifeline.hpp"
 #include "runtime/job/spawn_guard.hpp"
 #include "runtime/job/starter.hpp"
 #include "tools/mpirun/launchers/starter_plan.hpp"
@@ -58,6 +61,25 @@ void bind(Child& child, const RankPlan& plan, CoreClaims& claims) {
                   describe_binding(topology, placement, processors).c_str()));
 }
 
+// Returns its wait status. A program that is about to end the job sends a descriptor, and waits until that is closed.
+int await_program(pid_t program, Forwarder& forwarder, const ControlSocket& requests) {
+    sigset_t end_of_child;
+    sigemptyset(&end_of_child);
+    sigaddset(&end_of_child, SIGCHLD);
+    const Descriptor signals(signalfd(-1, &end_of_child, SFD_CLOEXEC | SFD_NONBLOCK));
+    int wait_status = 0;
+    while (waitpid(program, &wait_status, signals ? WNOHANG : 0) == 0) {
+        pollfd watched[] = {{signals.get(), POLLIN, 0}, {requests.descriptor(), POLLIN, 0}};
+        poll(watched, std::size(watched), -1);
+        for (signalfd_siginfo taken{}; read(signals.get(), &taken, sizeof taken) > 0;) continue;
+        if (Descriptor waiter; requests.receive<char>(waiter)) {
+            forwarder.flush();
+            await_readers_of_output();
+        }
+    }
+    return wait_status;
+}
+
 // Every launcher signals all of a rank's processes, so the starter need pass nothing on. It must only outlive the
 // program, for the sake of its last lines.
 [[noreturn]] void relay_output(Child& child, const RankPlan& plan) {
@@ -66,6 +88,8 @@ void bind(Child& child, const RankPlan& plan, CoreClaims& claims) {
     streams.give_to(child);
     child.leads_group = false;
     child.environment[starter_process_variable] = format("%d,%d", getpid(), getppid());
+    const ControlSocket requests;
+    child.environment[starter_socket_variable] = control_address_text(requests.address());
     const Nanos patience = kill_delay.duration();
     sigset_t all;
     sigfillset(&all);
@@ -74,16 +98,18 @@ void bind(Child& child, const RankPlan& plan, CoreClaims& claims) {
     prctl(PR_SET_NAME, "shunt-starter");
     const pid_t program = start_child(child);
     streams = {};
-    // The launcher's, such as PMI's socket, must close when the program closes them.
+    // The launcher's must close when the program closes them. But Hydra kills the job as soon as PMI's socket closes.
+    const std::optional<int> pmi_socket = parse_count(environment_variable("PMI_FD"));
     for (const int descriptor : open_descriptors()) {
-        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0) close(descriptor);
+        if (descriptor > STDERR_FILENO && descriptor != pmi_socket && fcntl(descriptor, F_GETFD) == 0)
+            close(descriptor);
     }
     forwarder.start();
 
-    int wait_status = 0;
-    while (waitpid(program, &wait_status, 0) < 0 && errno == EINTR) continue;
+    const int wait_status = await_program(program, forwarder, requests);
     forwarder.finish(wait_status == 0 ? patience : 0); // for what the program left behind, such as a compressor
     for (pollfd finished{forwarder.finished_descriptor(), POLLIN, 0}; poll(&finished, 1, -1) < 0;) continue;
+    if (wait_status != 0) await_readers_of_output();
     if (wait_status == 0 && forwarder.lost_output()) _exit(1);
     end_as(wait_status);
 }
@@ -108,7 +134,7 @@ int start_rank(const std::vector<std::string>& command) {
     name_rank(identity, child.environment);
     if (plan.part >= 0) child.environment["SHUNT_APPNUM"] = std::to_string(plan.part);
     // Hydra gives the other ranks an input that never ends.
-    const Descriptor no_input(identity.rank != 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1);
+    const Descriptor no_input(plan.reads_input ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC));
     if (no_input) child.streams[STDIN_FILENO] = no_input.get();
     CoreClaims claims(plan.job);
     bind(child, plan, claims);

@@ -8,6 +8,7 @@
 #include "framework/util/text.hpp"
 #include "runtime/job/launcher_services.hpp"
 #include "runtime/job/starter.hpp"
+#include "tools/mpirun/launchers/forwarding.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -20,6 +21,7 @@ constexpr char slots_variable[] = "SHUNT_MPIRUN_SLOTS";
 constexpr char withhold_variable[] = "SHUNT_MPIRUN_WITHHOLD";
 constexpr char preload_variable[] = "SHUNT_MPIRUN_PRELOAD";
 constexpr char task_variable[] = "SHUNT_MPIRUN_TASK";
+constexpr char input_variable[] = "SHUNT_MPIRUN_INPUT";
 
 std::string encode_hosts(const Options& options) {
     std::map<std::string, int> numbers;
@@ -65,14 +67,30 @@ std::string value_of(const Environment& environment, const std::string& name) {
     return found != environment.end() ? found->second : "";
 }
 
+std::string name_of_piece(const char* name, std::size_t number) {
+    return number == 0 ? name : format("%s_%zu", name, number);
+}
+
+void set_in_pieces(Environment& environment, const char* name, const std::string& value) {
+    for (std::size_t at = 0; at < value.size(); at += longest_word)
+        environment[name_of_piece(name, at / longest_word)] = value.substr(at, longest_word);
+}
+
+std::string take_pieces(Environment& environment, const char* name) {
+    std::string value;
+    for (std::size_t number = 0; const auto piece = environment.extract(name_of_piece(name, number)); ++number)
+        value += piece.mapped();
+    return value;
+}
+
 int count_in(const Environment& environment, const std::string& name) {
     return parse_count(value_of(environment, name)).value_or(0);
 }
 
 // Sets the size, and returns the ranks that share the host.
-std::vector<int> find_neighbours(RankIdentity& identity, const Environment& environment) {
+std::vector<int> find_neighbours(RankIdentity& identity, const std::string& runs, const Environment& environment) {
     std::vector<int> hosts, neighbours;
-    for (const std::vector<int>& run : decode_numbers(value_of(environment, hosts_variable), 3)) {
+    for (const std::vector<int>& run : decode_numbers(runs, 3)) {
         for (int host = run[0]; host < run[0] + run[1]; ++host) hosts.insert(hosts.end(), run[2], host);
     }
     if (hosts.empty()) {
@@ -89,13 +107,14 @@ std::vector<int> find_neighbours(RankIdentity& identity, const Environment& envi
     return neighbours;
 }
 
-void read_place(RankPlan& plan, const Environment& environment) {
+void read_place(RankPlan& plan, const std::string& runs, const std::string& rank_slots,
+                const Environment& environment) {
     RankIdentity& identity = plan.identity;
     const auto own_rank = parse_count(value_of(environment, value_of(environment, rank_in_variable)));
     const auto parts = decode_numbers(value_of(environment, parts_variable), 2);
     if (!own_rank || parts.empty()) throw no_plan();
     identity.rank = *own_rank;
-    const std::vector<int> neighbours = find_neighbours(identity, environment);
+    const std::vector<int> neighbours = find_neighbours(identity, runs, environment);
     identity.local_rank = static_cast<int>(std::ranges::find(neighbours, identity.rank) - neighbours.begin());
     identity.local_size = static_cast<int>(neighbours.size());
     if (identity.local_rank == identity.local_size) throw no_plan();
@@ -106,9 +125,10 @@ void read_place(RankPlan& plan, const Environment& environment) {
         return part;
     };
     plan.part = part_of(identity.rank);
-    const std::vector<std::string> slots = split_list(value_of(environment, slots_variable), '/');
+    const std::vector<std::string> slots = split_list(rank_slots, '/');
     for (const int rank : neighbours)
         plan.demands.push_back({parts[part_of(rank)][1], rank < std::ssize(slots) ? slots[rank] : ""});
+    plan.reads_input = identity.rank == 0 && !environment.contains(input_variable);
     plan.job = value_of(environment, job_variable);
     const std::string task = value_of(environment, task_variable);
     plan.task = task == "survey" ? StarterTask::survey : task == "map" ? StarterTask::map : StarterTask::run;
@@ -127,10 +147,10 @@ RankIdentity spawned_identity(const Environment& environment) {
 
 } // namespace
 
-void plan_starters(Options& options, const std::string& rank_variable, StarterTask task) {
+void plan_starters(Options& options, const std::string& rank_variable, StarterTask task, int usual_threads) {
     std::vector<std::string> parts;
     for (Application& application : options.applications) {
-        parts.push_back(format("%d:%d", application.ranks, threads_of(application)));
+        parts.push_back(format("%d:%d", application.ranks, threads_of(application, usual_threads)));
         const auto withheld = withheld_variables(application.inheritance, application.exports);
         if (!withheld.empty()) application.exports[withhold_variable] = join(withheld, ",");
         if (auto preload = application.exports.extract("LD_PRELOAD"))
@@ -139,28 +159,30 @@ void plan_starters(Options& options, const std::string& rank_variable, StarterTa
     std::random_device random;
     options.for_starter = {{rank_in_variable, rank_variable},
                            {job_variable, format("%x%x", random(), random())},
-                           {hosts_variable, encode_hosts(options)},
                            {parts_variable, join(parts, ",")},
-                           {slots_variable, join(options.rank_slots, "/")},
+                           {input_variable, options.first_rank_reads_input ? "" : "none"},
                            {task_variable, task == StarterTask::survey ? "survey"
                                            : task == StarterTask::map  ? "map"
                                                                        : ""},
                            {starter_output_variable, options.output.encode()}};
     std::erase_if(options.for_starter, [](const auto& entry) { return entry.second.empty(); });
+    set_in_pieces(options.for_starter, hosts_variable, encode_hosts(options));
+    set_in_pieces(options.for_starter, slots_variable, join(options.rank_slots, "/"));
 }
 
 RankPlan RankPlan::take_from(Environment& environment) {
     RankPlan plan;
     plan.output = OutputOptions::decode(value_of(environment, starter_output_variable));
+    const std::string runs = take_pieces(environment, hosts_variable), slots = take_pieces(environment, slots_variable);
     if (environment.contains(parent_port_variable)) {
         plan.identity = spawned_identity(environment); // the launcher may have passed on the first job's plan
     } else {
-        read_place(plan, environment);
+        read_place(plan, runs, slots, environment);
         for (const std::string& name : split_list(value_of(environment, withhold_variable))) environment.erase(name);
         if (environment.contains(preload_variable)) environment["LD_PRELOAD"] = environment[preload_variable];
     }
-    for (const char* name : {rank_in_variable, job_variable, hosts_variable, parts_variable, slots_variable,
-                             withhold_variable, preload_variable, task_variable})
+    for (const char* name : {rank_in_variable, job_variable, parts_variable, input_variable, withhold_variable,
+                             preload_variable, task_variable})
         environment.erase(name);
     return plan;
 }

@@ -8,8 +8,10 @@
 //   SHUNT_MPIRUN_WITHHOLD   A,B             one part's variables that the program must not get
 //   SHUNT_MPIRUN_PRELOAD    libp.so         one part's LD_PRELOAD, which is for the program and not for the starter
 //   SHUNT_MPIRUN_TASK       map             something more to do, or with "survey" something else
+//   SHUNT_MPIRUN_INPUT      none            rank 0 is to have no standard input either
 //   SHUNT_START_OUTPUT      100011          OutputOptions::encode()
 //
+// A value that is too long for one variable continues in NAME_1, NAME_2 and so on.
 // The placement is in the parameters, which travel as they do for the ranks.
 #pragma once
 
@@ -29,8 +31,8 @@ enum class StarterTask : std::uint8_t {
     survey, // print what the host has to offer, and run nothing
 };
 
-// Sets options.for_starter, and adds to each part's exports.
-void plan_starters(Options& options, const std::string& rank_variable, StarterTask task);
+// Sets options.for_starter, and adds to each part's exports. `usual_threads` is for parts without OMP_NUM_THREADS.
+void plan_starters(Options& options, const std::string& rank_variable, StarterTask task, int usual_threads = 1);
 
 // One rank's share of the plan.
 struct RankPlan {
@@ -39,6 +41,7 @@ struct RankPlan {
     std::string job;
     int part = -1;               // of "a : b", or -1 if the launcher knows best
     std::vector<Demand> demands; // of the ranks on this host; none for a spawned process, which is not bound
+    bool reads_input = false;
     OutputOptions output;
 
     // Takes the plan out of the environment, along with what is to be withheld. Throws Error.

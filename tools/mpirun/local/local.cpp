@@ -35,7 +35,8 @@ void forget_enclosing_job() {
         const bool configures_pmix = name.starts_with("PMIX_MCA_") || name == "PMIX_INSTALL_PREFIX";
         if (name.starts_with("PMIX_") && !configures_pmix) unsetenv(name.c_str());
     }
-    for (const char* name : {starter_output_variable, starter_process_variable}) unsetenv(name);
+    for (const char* name : {starter_output_variable, starter_process_variable, starter_socket_variable})
+        unsetenv(name);
 }
 
 // Returns the limit that the user had.

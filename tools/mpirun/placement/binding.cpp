@@ -187,9 +187,9 @@ Capacity capacity_of(const Topology& topology, const Placement& placement) {
             static_cast<int>(objects.size())};
 }
 
-int threads_of(const Application& application) {
+int threads_of(const Application& application, int usual) {
     const auto found = application.exports.find("OMP_NUM_THREADS");
-    if (found == application.exports.end()) return 1;
+    if (found == application.exports.end()) return usual;
     return std::max(1, parse_count(trim(found->second.substr(0, found->second.find(',')))).value_or(1));
 }
 

@@ -27,8 +27,8 @@ struct Demand {
     int threads = 1;
     std::string slots; // from a rankfile
 };
-// From the part's OMP_NUM_THREADS.
-int threads_of(const Application& application);
+// From the part's OMP_NUM_THREADS, or else `usual`.
+int threads_of(const Application& application, int usual = 1);
 
 // Takes a core, or says that another job has it.
 using Claim = std::function<bool(const hwloc_obj&)>;

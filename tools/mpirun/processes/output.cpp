@@ -78,6 +78,12 @@ void Forwarder::say(const std::string& text) {
     [[maybe_unused]] const ssize_t written = ::write(messages_.writer.get(), line.data(), line.size());
 }
 
+void Forwarder::flush() {
+    const std::lock_guard lock(mutex_);
+    drain();
+    for (Stream& stream : streams_) pass_on(stream, stream.held.size());
+}
+
 void Forwarder::finish(Nanos patience) {
     end_at_ = monotonic_now() + patience;
     messages_.writer.reset();
@@ -85,11 +91,15 @@ void Forwarder::finish(Nanos patience) {
 
 void Forwarder::run() {
     std::vector<pollfd> watched;
+    std::unique_lock lock(mutex_);
     for (bool running = true; running || (has_open_stream() && monotonic_now() < end_at_);) {
         watched.clear();
         for (const Stream& stream : streams_) watched.push_back({stream.source.get(), POLLIN, 0});
         watched.push_back({running ? messages_.reader.get() : -1, POLLIN, 0});
-        poll(watched.data(), watched.size(), milliseconds_to_wait(running ? never : end_at_.load()));
+        const int wait = milliseconds_to_wait(running ? never : end_at_.load());
+        lock.unlock();
+        poll(watched.data(), watched.size(), wait);
+        lock.lock();
 
         const Nanos now = monotonic_now();
         for (std::size_t index = 0; index < streams_.size(); ++index) {
@@ -102,6 +112,7 @@ void Forwarder::run() {
         if (watched.back().revents != 0) running = pass_on_messages();
     }
     for (Stream& stream : streams_) pass_on(stream, stream.held.size());
+    lock.unlock();
     finished_.writer.reset();
 }
 

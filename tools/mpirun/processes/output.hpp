@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -39,6 +40,8 @@ public:
 
     // Prints a message of mpirun's own, after what the ranks have written so far.
     void say(const std::string& text);
+    // Passes on what has been written so far, unfinished lines too, before it returns.
+    void flush();
     // Has the thread pass on what has been written so far, and end. It waits up to `patience` for the streams to close.
     void finish(Nanos patience = 0);
     // Readable once it has ended.
@@ -64,6 +67,7 @@ private:
     void write_to_file(Route& route, std::string_view bytes);
     bool pass_on_messages();
 
+    std::mutex mutex_; // for the streams, which the thread lets go of only while it waits
     std::vector<Stream> streams_;
     std::vector<char> block_ = std::vector<char>(1 << 16);
     Pipe messages_;
