@@ -36,7 +36,7 @@ plugin_link_flags = $(AM_LDFLAGS) -module -avoid-version -shared -Wl,--version-s
 noinst_LTLIBRARIES += libsupport.la libcore.la
 libsupport_la_SOURCES =
 libcore_la_SOURCES =
-libcore_la_LIBADD = libsupport.la $(PMIX_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS) $(LTDL_LIBS) $(LIBELF_LIBS)
+libcore_la_LIBADD = libsupport.la $(PMIX_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS) $(LTDL_LIBS) $(LIBELF_LIBS) $(DL_LIBS) $(ICONV_LIBS)
 
 include framework/Makefile.inc
 include runtime/Makefile.inc

@@ -13,4 +13,14 @@ PKG_CHECK_MODULES([JSON], [nlohmann_json >= 3.7], [], [shunt_missing="$shunt_mis
 AM_PATH_PYTHON([3.9], [], [shunt_missing="$shunt_missing python3"])
 AS_IF([test -n "$shunt_missing"],
     [AC_MSG_ERROR([missing packages. On Debian or Ubuntu: apt-get install$shunt_missing])])
+
+# glibc before 2.34 has dlopen apart. Conda and Spack put GNU libiconv's header before glibc's.
+SHUNT_LIBRARY_IF_NEEDED([DL_LIBS], [-ldl], [dlfcn.h], [dlopen("", RTLD_NOW)])
+SHUNT_LIBRARY_IF_NEEDED([ICONV_LIBS], [-liconv], [iconv.h], [iconv_open("", "")])
+])
+
+# SHUNT_LIBRARY_IF_NEEDED(VARIABLE, LIBRARY, HEADER, CALL). Not in LIBS, since the audit library must link nothing.
+AC_DEFUN([SHUNT_LIBRARY_IF_NEEDED], [
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <$3>]], [[return !$4;]])], [$1=], [$1=$2])
+AC_SUBST([$1])
 ])
