@@ -21,8 +21,8 @@ std::optional<ControlSocket::Address> parse_control_address(const std::string& t
     return words >> address.name >> address.key ? std::optional(address) : std::nullopt;
 }
 
-RankLifeline::RankLifeline() {
-    const auto mpirun = parse_control_address(environment_variable(LifelineMonitor::variable));
+RankLifeline::RankLifeline(const char* variable) {
+    const auto mpirun = parse_control_address(environment_variable(variable));
     int ends[2];
     if (!mpirun || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return;
     Descriptor ours(ends[0]);
@@ -43,6 +43,7 @@ bool LifelineMonitor::has_broken() {
     char goodbye = 0;
     const ssize_t length = socket_ ? recv(socket_.get(), &goodbye, 1, MSG_DONTWAIT) : -1;
     if (length >= 0) socket_.reset();
+    has_had_goodbye_ = has_had_goodbye_ || length > 0;
     return length == 0;
 }
 

@@ -269,7 +269,8 @@ public:
         : LaunchedJob(identity_from(*connection)), connection_(std::move(connection)) {
         end_when_the_job_does();
         const bool is_spawned = std::getenv(parent_port_variable) != nullptr;
-        if (identity_.local_rank == 0 && !is_under_own_launcher() && !is_spawned) lifeline_.emplace();
+        if (identity_.local_rank == 0 && !is_under_own_launcher() && !is_spawned)
+            lifeline_.emplace(LifelineMonitor::variable);
     }
 
     LauncherServices& services() override { return *services_; }

@@ -17,7 +17,7 @@ constexpr char starter_option[] = "--start-rank";
 // What the starter does with the output. A process that has it spawns others behind starters too.
 constexpr char starter_output_variable[] = "SHUNT_START_OUTPUT";
 
-// The process ids of a starter that has stayed to relay the output, and of its parent, as in "812,790".
+// The process ids of the program's parent, if that is a starter or a watcher, and of the launcher, as in "812,790".
 constexpr char starter_process_variable[] = "SHUNT_MPIRUN_STARTER";
 
 // Where such a starter takes requests to pass the output on at once.

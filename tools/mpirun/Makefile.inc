@@ -3,6 +3,7 @@ tools_mpirun_libmpirun_la_SOURCES = \
 	tools/mpirun/launchers/forwarding.cpp tools/mpirun/launchers/forwarding.hpp \
 	tools/mpirun/launchers/handoff.cpp tools/mpirun/launchers/handoff.hpp \
 	tools/mpirun/launchers/hydra_command.cpp tools/mpirun/launchers/hydra_command.hpp \
+	tools/mpirun/launchers/hydra_watch.cpp tools/mpirun/launchers/hydra_watch.hpp \
 	tools/mpirun/launchers/layout.cpp tools/mpirun/launchers/layout.hpp \
 	tools/mpirun/launchers/open_mpi_command.cpp tools/mpirun/launchers/open_mpi_command.hpp \
 	tools/mpirun/launchers/srun_command.cpp tools/mpirun/launchers/srun_command.hpp \

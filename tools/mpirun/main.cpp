@@ -14,6 +14,7 @@
 #include "framework/util/status.hpp"
 #include "framework/util/text.hpp"
 #include "runtime/job/starter.hpp"
+#include "tools/mpirun/launchers/hydra_watch.hpp"
 #include "tools/mpirun/launchers/layout.hpp"
 #include "tools/mpirun/launchers/starter.hpp"
 #include "tools/mpirun/local/local.hpp"
@@ -156,7 +157,11 @@ int main(int argc, char** argv) {
     shunt::set_reporter_name("mpirun");
     if (argc == 3 && std::string_view(argv[1]) == shunt::coordination::serve_option)
         return reporting_errors([&] { return serve_program(argv[2]); });
-    if (argc > 2 && std::string_view(argv[1]) == shunt::starter_option)
-        return reporting_errors([&] { return start_rank({argv + 2, argv + argc}); });
+    if (argc > 2 && std::string_view(argv[1]) == shunt::starter_option) {
+        return reporting_errors([&] {
+            watch_rank_for_hydra();
+            return start_rank({argv + 2, argv + argc});
+        });
+    }
     return reporting_errors([&] { return run(parse_options({argv + 1, argv + argc})); });
 }

@@ -70,6 +70,18 @@ bool should_retry(int socket, short event) {
     return true;
 }
 
+bool send_line_to(int socket, std::string line) {
+    line += '\n';
+    for (std::string_view rest = line; !rest.empty();) {
+        const ssize_t sent = send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
+        if (sent >= 0)
+            rest.remove_prefix(sent);
+        else if (!should_retry(socket, POLLOUT))
+            return false;
+    }
+    return true;
+}
+
 std::string to_hexadecimal(std::string_view bytes) {
     constexpr char digits[] = "0123456789abcdef";
     std::string text;
@@ -101,6 +113,10 @@ std::optional<int> inherited_socket() {
     const bool is_socket = number && getsockopt(*number, SOL_SOCKET, SO_PEERCRED, &creator, &length) == 0;
     const bool is_local = creator.uid != static_cast<uid_t>(-1);
     return is_socket && is_local && creator.pid != getpid() ? number : std::nullopt;
+}
+
+void send_abort(int socket, int status) {
+    send_line_to(socket, format("cmd=abort exitcode=%d", status));
 }
 
 std::string Client::Reply::text(const std::string& key) const {
@@ -256,7 +272,7 @@ void Client::reject_input() {
 }
 
 void Client::send_abort(int status) const {
-    send_line(format("cmd=abort exitcode=%d", status));
+    pmi::send_abort(socket_.get(), status);
 }
 
 void Client::send_finalize() const {
@@ -268,15 +284,7 @@ void Client::stop_reading() const {
 }
 
 bool Client::send_line(std::string line) const {
-    line += '\n';
-    for (std::string_view rest = line; !rest.empty();) {
-        const ssize_t sent = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-        if (sent >= 0)
-            rest.remove_prefix(sent);
-        else if (!should_retry(socket_.get(), POLLOUT))
-            return false;
-    }
-    return true;
+    return send_line_to(socket_.get(), std::move(line));
 }
 
 std::string Client::receive_line() {

@@ -30,6 +30,9 @@ enum class Server : std::uint8_t { hydra, intel_hydra, slurm, other };
 // The descriptor that PMI_FD names, if it leads to another process of this host.
 std::optional<int> inherited_socket();
 
+// Asks the launcher to end the job, which needs no greeting first. It neither waits for an answer nor throws.
+void send_abort(int socket, int status);
+
 // Each call waits for its answer, and throws Error if the launcher is gone or breaks the protocol. One thread at a time
 // may use it, except where a call says otherwise.
 class Client {

@@ -85,7 +85,7 @@ public:
           client_(client),
           hosts_(std::move(hosts)),
           is_in_name_service_(joining == Joining::alone) {
-        if (identity_.local_rank == 0) lifeline_.emplace();
+        if (identity_.local_rank == 0) lifeline_.emplace(LifelineMonitor::variable);
     }
 
     // Hydra fails the job if it has an answer for a rank that has gone, so this outwaits a question to the name
@@ -222,6 +222,7 @@ private:
     }
 
     std::optional<RankLifeline> lifeline_;
+    const RankLifeline lifeline_to_watcher_{LifelineMonitor::watcher_variable};
     Client& client_;
     const CloseUnlessFailing closer_;
     const Hosts hosts_;

@@ -64,6 +64,16 @@ honours_options b "${lab[@]}"
 places_ranks "${lab[@]}"
 counts_cores "${lab[@]}"
 
+echo "a rank fails before MPI_Init, which Hydra itself would not mind"
+expect_status 127 mpirun "${lab[@]}" -n 1 --host a ./probe : -n 1 --host b ./missing
+expect 'cannot run .*missing' err
+expect_status 3 mpirun "${lab[@]}" -l -n 1 --host a ./probe : -n 1 --host b sh -c 'echo why >&2; exit 3'
+expect '^\[1\] why' err
+expect 'rank 1 on b exited with status 3' err
+
+echo "a script hides a rank's end, and no rank is on mpirun's host"
+fails mpirun "${lab[@]}" --host b,c sh -c './probe exit 1 5; true'
+
 echo "the launcher's network goes as MPI_Init returns"
 in_background mpirun "${lab[@]}" --host a,b,c -n 5 --map-by node ./lifecycle lose-launcher $last_status
 wait_for_marks "done" 0 1 2 3 4

@@ -38,7 +38,9 @@ takes_over() {
 
     echo "an abort on the other host"
     expect_status 7 mpirun "$@" --host a,b ./probe abort 1 7
-    expect_count 2 'waits as process' out # though neither flushed it
+    expect 'rank 1 waits as process' out # though neither flushed it
+    # Hydra does not wait for the output of the other hosts.
+    [[ $* == *mpiexec.hydra* ]] || expect 'rank 0 waits as process' out
 
     survives_a_cut "$@"
     ends_with_mpirun "$@"

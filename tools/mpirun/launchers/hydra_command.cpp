@@ -10,6 +10,7 @@
 #include "framework/util/text.hpp"
 #include "runtime/job/pmi/process_mapping.hpp"
 #include "tools/mpirun/launchers/forwarding.hpp"
+#include "tools/mpirun/launchers/hydra_watch.hpp"
 
 namespace shunt::launch {
 namespace {
@@ -97,6 +98,7 @@ bool is_hydra(const std::string& program) {
 
 void plan_hydra(Child& child, const Options& options) {
     child.environment["I_MPI_PIN"] = "off"; // Intel's binds ranks unless it is told not to
+    child.environment[hydra_watch_variable] = options.quiet ? "quiet" : "1";
     add_launcher_parameters(child.arguments, options);
     append(child.arguments, {"-bind-to", "none"}); // the starters bind
 

@@ -87,7 +87,8 @@ int await_program(pid_t program, Forwarder& forwarder, const ControlSocket& requ
     RankStreams streams = RankStreams::open(forwarder, plan.output, plan.identity);
     streams.give_to(child);
     child.leads_group = false;
-    child.environment[starter_process_variable] = format("%d,%d", getpid(), getppid());
+    child.environment[starter_process_variable] =
+        format("%d,%d", getpid(), launcher_above_starter().value_or(getppid()));
     const ControlSocket requests;
     child.environment[starter_socket_variable] = control_address_text(requests.address());
     const Nanos patience = kill_delay.duration();
