@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154,SC2317 # the variables and the caller are guest.sh's
 # The ofi BTL on libfabric's verbs provider. test/mca/btl/openib/guest.sh sources this, so that one boot serves both.
+# They run only when named: test/mca/btl/openib/in_the_lab.sh ofi_conformance ofi_down_during_read
 on_verbs=(--mca btl_ofi_provider_include verbs --mca btl_ofi_connect_timeout 60 --mca btl_ofi_receive_buffers 32)
 
 # libfabric would read all of the kernel's symbols as it starts, and so would take seconds here.

@@ -382,6 +382,9 @@ mend_the_lab() {
     wait
 }
 
+# shellcheck source=test/mca/btl/ofi/guest_cases.sh
+source "$SHUNT_SOURCE/test/mca/btl/ofi/guest_cases.sh"
+
 cases=(conformance_suite device_tests two_ranks stopped_rank four_ranks user_memory low_memlock
     port_dead_from_the_start down_during_eager drop_during_eager down_during_read drop_during_read
     device_fatal_and_overrun both_ends_of_the_only_lane_fatal hung_adapter ten_cycles_over_tcp)
