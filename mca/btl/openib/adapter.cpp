@@ -44,10 +44,13 @@ std::byte* map_memory(std::size_t length) {
     return static_cast<std::byte*>(memory);
 }
 
-// Otherwise the objects of a device that was unbound refuse to be destroyed, and leak. libibverbs reads the variable
-// when it first lists the devices. A host without verbs keeps its environment as it is.
-void allow_destroying_after_unbind() {
-    if (access("/sys/class/infiniband_verbs", F_OK) == 0) setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+// For before libibverbs first lists the devices. A host without verbs keeps its environment as it is.
+void prepare_environment() {
+    if (access("/sys/class/infiniband_verbs", F_OK) != 0) return;
+    // Otherwise the objects of a device that was unbound refuse to be destroyed, and leak.
+    setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 0);
+    // With this, mlx5 takes no locks, and aborts if the control thread destroys a queue pair while the engine polls.
+    unsetenv("MLX5_SINGLE_THREADED");
 }
 
 const char* objection_to(const ibv_device& device) {
@@ -100,7 +103,7 @@ struct Region {
 } // namespace
 
 std::map<std::string, std::string> list_devices() {
-    allow_destroying_after_unbind();
+    prepare_environment();
     std::map<std::string, std::string> devices;
     const Owned<ibv_device*> list(ibv_get_device_list(nullptr));
     for (ibv_device** device = list.get(); device && *device; ++device)

@@ -6,11 +6,9 @@
 //
 // The host waits for none of this, unless the device may be using its memory:
 //   - The destination of a read is free when the read has completed, if only as flushed, or when the queue pair has
-//   been
-//     destroyed. There is no other way to know that the device will not write there, so this wait has no limit.
+//     been destroyed. There is no other way to know that the device will not write there, so this wait has no limit.
 //   - An exposed range is free when the queue pair has stopped. A hung adapter could at worst read it, so this wait
-//   ends
-//     after btl_openib_command_timeout.
+//     ends after btl_openib_command_timeout.
 #include <thread>
 
 #include "framework/util/assert.hpp"

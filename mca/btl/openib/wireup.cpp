@@ -103,6 +103,7 @@ void Port::make_queues() {
 void Port::on_prepared(Endpoint& endpoint, std::shared_ptr<QueuePair> pair) {
     endpoint.adopt(std::move(pair), *link_);
     by_queue_pair_[endpoint.local().queue_pair] = &endpoint;
+    last_found_ = nullptr; // it may be an endpoint that had this number until await_reads() destroyed its queue pair
     if (!endpoint.lane) return join(endpoint);
     endpoint.enter(State::requesting);
     repeat_request(endpoint, monotonic_now());

@@ -116,7 +116,7 @@ runs_on() {
 
 conformance_suite() {
     shunt_btl_check openib "${patient[@]:0:3}" "${always_read[@]}" --mca btl_openib_receive_buffers 128 \
-        --module rxe0:1 --timeout 120 >"$out" || fail "$(<"$out")"
+        --mca btl_openib_command_timeout 30 --module rxe0:1 --timeout 120 >"$out" || fail "$(<"$out")"
     says 'openib: OK'
 }
 

@@ -114,6 +114,13 @@ TEST_CASE("every device is described, or why it was skipped") {
     transfer(a, near, b, far, 10);
 }
 
+TEST_CASE("mlx5 is not left to think that one thread makes all calls") {
+    REQUIRE(setenv("MLX5_SINGLE_THREADED", "1", 1) == 0);
+    const Node node(patient({{"if_include", "rxe0"}}));
+    CHECK(node.btl != nullptr);
+    CHECK(std::getenv("MLX5_SINGLE_THREADED") == nullptr);
+}
+
 TEST_CASE("a port that is far slower than another stands by, unless it was asked for") {
     const SpyFile slow("rxe0.model", "mlx5-management"), fast("rxe1.model", "mlx5");
     Node node(patient({{"describe", ""}}));

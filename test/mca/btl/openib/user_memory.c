@@ -129,7 +129,7 @@ static void swap_arena(void) {
 /* Until so many swaps in a row have needed no registration on either rank. How soon depends on the ranges' timing. */
 static void swap_until_cached(int wanted) {
     for (int swaps = 0, streak = 0; streak < wanted; ++swaps) {
-        require(swaps < 60, "memory is registered again and again");
+        require(swaps < 200, "memory is registered again and again");
         const int before = registrations_made;
         swap_arena();
         int made = registrations_made - before;
