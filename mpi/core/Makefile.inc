@@ -21,7 +21,7 @@ libmpi_abi_la_SOURCES += \
 	mpi/core/overlay/reduction.cpp mpi/core/overlay/reduction.hpp \
 	mpi/core/process.cpp mpi/core/process.hpp \
 	mpi/core/report/job_report.cpp mpi/core/report/job_report.hpp \
-	mpi/core/report/payload.cpp mpi/core/report/payload.hpp \
+	mpi/core/payloads.cpp mpi/core/payloads.hpp mpi/core/report/payload.hpp \
 	mpi/core/report/profile.cpp mpi/core/report/profile.hpp \
 	mpi/core/report/summary.cpp mpi/core/report/summary.hpp \
 	mpi/core/report/table.cpp mpi/core/report/table.hpp \

@@ -7,7 +7,7 @@
 #include "mpi/core/communicator.hpp"
 #include "mpi/core/datatype.hpp"
 #include "mpi/core/errhandler.hpp"
-#include "mpi/core/report/payload.hpp"
+#include "mpi/core/payloads.hpp"
 #include "mpi/core/request.hpp"
 #include "runtime/progress/engine.hpp"
 

@@ -1,4 +1,4 @@
-#include "mpi/core/report/payload.hpp"
+#include "mpi/core/payloads.hpp"
 
 #include "mpi/core/communicator.hpp"
 #include "mpi/core/datatype.hpp"
