@@ -59,8 +59,8 @@ for command in "$prefix"/bin/*; do
 done
 for command in mpirun shunt_info; do
     sed 's/\\-/-/g' "$prefix/share/man/man1/$command.1" >manual
-    "$command" --help | grep -E '^  -' | cut -c1-33 | grep -oE -- '(^| )--?[a-zA-Z][a-z-]*' | while read -r option; do
-        expect " $option( |\$)" manual
+    "$command" --help | sed -n '/^  -/{s/^  //; s/  .*//; p}' | grep -oE -- '(^| )--?[a-zA-Z][a-z-]*' | while read -r option; do
+        expect " -?${option/#--/-}( |\$)" manual # one dash does as well as two
     done
 done
 
