@@ -1,6 +1,7 @@
 #include "mpi/core/report/profile.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "framework/util/assert.hpp"
 #include "runtime/progress/engine.hpp"
