@@ -28,6 +28,7 @@ requirements:
     - isa-l
     - libfabric-devel
     - libhwloc
+    - libiconv  # its header comes before the C library's
     - libltdl
     - libpmix-devel 5.*
     - libtool  # for ltdl.h

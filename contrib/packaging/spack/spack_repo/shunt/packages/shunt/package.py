@@ -52,6 +52,7 @@ class Shunt(AutotoolsPackage):  # type: ignore[misc]
     depends_on("python@3.9:", type=("build", "run"))
     depends_on("elfutils")
     depends_on("hwloc@2:")
+    depends_on("iconv")
     depends_on("isa-l")
     depends_on("libtool")  # for libltdl too
     depends_on("pmix@4.1:")
