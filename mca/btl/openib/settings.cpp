@@ -47,7 +47,7 @@ constexpr shunt_parameter declared[] = {
      "How long traffic waits for the adapter to register memory, before that range is copied"},
     {"btl_openib_idle_time", SHUNT_PARAMETER_SECONDS, "2",
      "Eager buffers and credits that go unused for this long are given up; 0 keeps them"},
-    {"btl_openib_side_channel", SHUNT_PARAMETER_BOOLEAN, "1",
+    {"btl_openib_side_channel", SHUNT_PARAMETER_BOOLEAN, "true",
      "Open a UDP socket, by which two ports find each other again after both have changed their address"},
     {"btl_openib_gid_index", integer, "-1",
      "The entry of the GID table to use; -1 prefers RoCE v2 on IPv4, then on IPv6", -1, 255},

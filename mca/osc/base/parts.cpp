@@ -17,7 +17,7 @@ namespace shunt::osc {
 
 namespace {
 
-const Parameter share_allocated({"osc_base_shared_memory", SHUNT_PARAMETER_BOOLEAN, "1",
+const Parameter share_allocated({"osc_base_shared_memory", SHUNT_PARAMETER_BOOLEAN, "true",
                                  "Let the ranks of a host reach each other's MPI_Win_allocate memory directly"});
 
 const auto page = static_cast<std::uint64_t>(getpagesize());

@@ -11,7 +11,7 @@ namespace shunt::mpi {
 namespace {
 
 const Parameter report_parameter{
-    {"mpi_report", SHUNT_PARAMETER_BOOLEAN, "0",
+    {"mpi_report", SHUNT_PARAMETER_BOOLEAN, "false",
      "End the job with a table of its time in MPI by call, imbalance, message sizes and bytes by transport"}};
 
 const Parameter calls_parameter{{"mpi_report_calls", SHUNT_PARAMETER_INTEGER, "10",
