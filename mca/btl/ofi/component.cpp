@@ -19,7 +19,7 @@ constexpr Nanos longest_farewell = 100 * millisecond;
 class RaisedEagerLimit {
 public:
     explicit RaisedEagerLimit(const Device& device) : is_set_(device.raises_eager_limit() && !std::getenv(variable)) {
-        if (is_set_) setenv(variable, std::to_string(socket_message_size).c_str(), 0);
+        if (is_set_) setenv(variable, std::to_string(2 * largest_send_size).c_str(), 0);
     }
     ~RaisedEagerLimit() {
         if (is_set_) unsetenv(variable);

@@ -45,6 +45,8 @@ Info make_hints(const std::string& provider, std::uint64_t capabilities) {
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    // Up to libfabric 2.0, opx completes a read only with this flag.
+    hints->tx_attr->op_flags = FI_COMPLETION;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;

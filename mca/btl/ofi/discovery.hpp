@@ -23,6 +23,11 @@ struct Device {
         return provider.runs_over_tcp && info->ep_attr->protocol == FI_PROTO_RXM &&
                library().version() < FI_VERSION(1, 18);
     }
+    // Up to libfabric 1.17, tcp and net free a read twice if its endpoint closes when part of the data has come.
+    bool has_remote_reads() const {
+        constexpr std::uint64_t needed = FI_RMA | FI_READ | FI_REMOTE_READ;
+        return (info->caps & needed) == needed && !(provider.runs_over_tcp && library().version() < FI_VERSION(1, 18));
+    }
     bool is_loopback() const { return interface && interface->is_loopback; }
 
     Info info;

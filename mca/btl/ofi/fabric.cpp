@@ -13,6 +13,7 @@
 #include "framework/util/clock.hpp"
 #include "framework/util/signals_blocked.hpp"
 #include "framework/util/text.hpp"
+#include "mca/btl/ofi/providers.hpp"
 
 namespace shunt::btl::ofi {
 namespace {
@@ -69,6 +70,13 @@ void check(long result, const char* action) {
     if (result != 0) throw Error(Status::failed, failure_text(action, result));
 }
 
+std::string error_entry_text(int error, int providers_code) {
+    std::string text = library().strerror(std::abs(error));
+    if (providers_code != 0 && std::abs(providers_code) != std::abs(error))
+        text += format(", provider's code %d", providers_code);
+    return text;
+}
+
 // `open` is given the place for the new object.
 template <class Object>
 Owned<Object> create(const char* action, auto open) {
@@ -119,6 +127,12 @@ RdmEndpoint::RdmEndpoint(Domain& domain) : domain_(domain) {
         create<fid_ep>("open an endpoint", [&](auto out) { return fi_endpoint(parent, &domain.info_, out, nullptr); });
     check(fi_ep_bind(get(), &addresses_->fid, 0), "bind an address vector");
     check(fi_ep_bind(get(), &completions_->fid, FI_TRANSMIT | FI_RECV), "bind a completion queue");
+    if (provider_named(domain.info_.fabric_attr->prov_name).needs_event_queue) {
+        fi_eq_attr attributes{.wait_obj = FI_WAIT_NONE};
+        events_ = create<fid_eq>("open an event queue",
+                                 [&](auto out) { return fi_eq_open(domain.fabric_.get(), &attributes, out, nullptr); });
+        check(fi_ep_bind(get(), &events_->fid, 0), "bind an event queue");
+    }
     check(fi_enable(get()), "enable an endpoint");
 
     std::size_t length = 256;
@@ -184,10 +198,13 @@ std::optional<RdmEndpoint::Failure> RdmEndpoint::take_failure(long error) {
     if (error != -FI_EAVAIL) return {};
     fi_cq_err_entry entry{};
     if (fi_cq_readerr(completions_.get(), &entry, 0) != 1) return Failure{};
-    std::string text = library().strerror(std::abs(entry.err));
-    if (entry.prov_errno != 0 && std::abs(entry.prov_errno) != std::abs(entry.err))
-        text += format(", provider's code %d", entry.prov_errno);
-    return Failure{entry.op_context, std::move(text)};
+    return Failure{entry.op_context, error_entry_text(entry.err, entry.prov_errno)};
+}
+
+std::optional<std::string> RdmEndpoint::take_internal_failure() {
+    fi_eq_err_entry entry{};
+    if (!events_ || fi_eq_readerr(events_.get(), &entry, 0) <= 0) return {};
+    return error_entry_text(entry.err, entry.prov_errno);
 }
 
 bool RdmEndpoint::prepare_to_sleep() {

@@ -96,6 +96,8 @@ public:
     }
     // Nothing if the queue itself has failed.
     std::optional<Failure> take_failure(long error);
+    // The next failure of the provider's own packets, which names neither a peer nor an operation.
+    std::optional<std::string> take_internal_failure();
     // False if there is work, so that the descriptor may not become readable.
     bool prepare_to_sleep();
 
@@ -112,6 +114,7 @@ private:
 
     Domain& domain_;
     Owned<fid_cq> completions_;
+    Owned<fid_eq> events_; // only if the provider needs one
     Owned<fid_av> addresses_;
     Owned<fid_ep> endpoint_;
     int descriptor_ = -1; // the queue's, which closes it

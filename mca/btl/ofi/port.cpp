@@ -73,7 +73,7 @@ Port::Port(const Settings& settings, Device device, int epoll)
               settings.uses_wait_fd && device_.provider.wakeup != Wakeup::polling, epoll),
       messenger_(domain_, module_.max_payload + overhead, receive_buffers_of(settings, module_), *this),
       address_(device_, messenger_.endpoint().name()),
-      reads_(domain_, settings, device_.name),
+      reads_(domain_, settings, device_),
       next_serial_(random_bits()) {}
 
 void Port::describe_grants() {
@@ -92,7 +92,7 @@ void Port::describe_grants() {
                                                                     {FI_MR_PROV_KEY, "FI_MR_PROV_KEY"},
                                                                     {FI_MR_VIRT_ADDR, "FI_MR_VIRT_ADDR"},
                                                                     {FI_MR_ALLOCATED, "FI_MR_ALLOCATED"}}));
-    tell("remote reads", (info.caps & FI_RMA) != 0 ? "yes" : "no");
+    tell("remote reads", device_.has_remote_reads() ? "yes" : "no");
     tell("inject bytes", std::to_string(info.tx_attr->inject_size));
     tell("largest message", std::to_string(info.ep_attr->max_msg_size));
     tell("receive buffers", format("%zu of %u bytes", messenger_.receive_buffers(), module_.max_payload));
@@ -199,6 +199,9 @@ int Port::progress(bool thorough) {
 bool Port::run_timers(Nanos now) {
     progress(true);
     clock_ += std::clamp<Nanos>(now - std::exchange(last_tick_, now), 0, longest_tick);
+    // If this has cost a message, its sender's probes find that out.
+    while (const std::optional<std::string> failure = messenger_.endpoint().take_internal_failure())
+        settings_.log(1, device_.name + ": the provider reports: " + *failure);
     messenger_.expire_backlogs(now - settings_.connect_timeout);
     bool is_running = reads_.run_timers(now) || has_closing_;
     for (const auto& endpoint : endpoints_) is_running |= endpoint && endpoint->run_timers(clock_);

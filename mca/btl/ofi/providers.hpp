@@ -19,12 +19,14 @@ struct Provider {
     Wakeup wakeup = Wakeup::polling;
     bool has_end_to_end_crc = false;
     bool runs_over_tcp = false;
+    // It reports the failure of its own packets to an endpoint's event queue, and aborts the process if there is none.
+    bool needs_event_queue = false;
 };
 
 // Best first.
 inline constexpr Provider known_providers[] = {
     {.name = "cxi", .driver = "cxi", .wakeup = Wakeup::descriptor_and_polling},
-    {.name = "efa", .driver = "efa", .wakeup = Wakeup::descriptor_and_polling},
+    {.name = "efa", .driver = "efa", .wakeup = Wakeup::descriptor_and_polling, .needs_event_queue = true},
     {.name = "opx", .driver = "hfi1", .has_end_to_end_crc = true},
     {.name = "verbs", .wakeup = Wakeup::descriptor, .has_end_to_end_crc = true},
     {.name = "psm3"},

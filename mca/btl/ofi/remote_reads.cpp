@@ -7,7 +7,6 @@
 namespace shunt::btl::ofi {
 namespace {
 
-constexpr std::uint64_t needed_capabilities = FI_RMA | FI_READ | FI_REMOTE_READ;
 // A transfer is a range of a few milliseconds, so one that takes this long belongs to a peer that is stopped or cut
 // off.
 constexpr Nanos time_to_drain = 600 * millisecond;
@@ -15,9 +14,9 @@ constexpr Nanos pause_after_failing_to_open = 10 * second;
 
 } // namespace
 
-RemoteReads::RemoteReads(Domain& domain, const Settings& settings, std::string device)
-    : domain_(domain), settings_(settings), device_(std::move(device)) {
-    if ((domain.info().caps & needed_capabilities) != needed_capabilities) next_attempt_to_open_ = never;
+RemoteReads::RemoteReads(Domain& domain, const Settings& settings, const Device& device)
+    : domain_(domain), settings_(settings), device_(device.name) {
+    if (!device.has_remote_reads()) next_attempt_to_open_ = never;
 }
 
 RemoteReads::~RemoteReads() {
@@ -178,7 +177,7 @@ void RemoteReads::close_retired(Nanos now) {
 // The host still has the handle of an exposure, and may yet withdraw it.
 void RemoteReads::close(Generation& generation) {
     for (const Transfer& transfer : generation.transfers)
-        transfer.user->on_read_failure("a remote read was cut off to close another lane");
+        transfer.user->on_read_failure("a remote read was cut off " + generation.why_cut_off);
     std::vector<Transfer*> reads;
     generation.endpoint.shut_down([&] {
         for (Transfer& transfer : generation.transfers) {
@@ -190,6 +189,13 @@ void RemoteReads::close(Generation& generation) {
 }
 
 bool RemoteReads::run_timers(Nanos now) {
+    // The transfer that such a failure has struck would never end, and the deadline picks it out.
+    for (Generation& generation : generations_) {
+        while (const std::optional<std::string> failure = generation.endpoint.take_internal_failure()) {
+            generation.why_cut_off = "after the provider reported: " + *failure;
+            retire(generation);
+        }
+    }
     close_retired(now);
     return generations_.size() > (current_ ? 1 : 0);
 }

@@ -14,8 +14,7 @@
 #include "framework/util/clock.hpp"
 #include "framework/util/intrusive_list.hpp"
 #include "framework/util/pool.hpp"
-#include "mca/btl/ofi/fabric.hpp"
-#include "mca/btl/ofi/settings.hpp"
+#include "mca/btl/ofi/discovery.hpp"
 
 namespace shunt::btl::ofi {
 
@@ -55,7 +54,7 @@ public:
         unsigned attached_ = 0;
     };
 
-    RemoteReads(Domain& domain, const Settings& settings, std::string device);
+    RemoteReads(Domain& domain, const Settings& settings, const Device& device);
     ~RemoteReads();
 
     // Null if the range is better sent, or cannot be exposed. The peer reads it at `current_name`.
@@ -86,6 +85,7 @@ private:
         RdmEndpoint endpoint;
         std::uint64_t number;
         Nanos deadline = never; // set when it is retired
+        std::string why_cut_off = "to close another lane";
         std::unordered_map<std::string, fi_addr_t> peers;
         IntrusiveList<Transfer, &Transfer::of_generation> transfers;
     };

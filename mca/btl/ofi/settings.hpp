@@ -11,6 +11,8 @@
 
 namespace shunt::btl::ofi {
 
+constexpr std::uint32_t largest_send_size = 1 << 20;
+
 inline constexpr shunt_parameter parameters[] = {
     {"btl_ofi_provider_include", SHUNT_PARAMETER_TEXT, "",
      "Use only these providers of libfabric, best first. By default: cxi, efa or opx, where the host has their "
@@ -24,7 +26,7 @@ inline constexpr shunt_parameter parameters[] = {
     {"btl_ofi_min_rdma_size", SHUNT_PARAMETER_INTEGER, "64k",
      "Shorter ranges are copied through the eager buffers, and longer ones are read remotely", 0, 1 << 30},
     {"btl_ofi_max_send_size", SHUNT_PARAMETER_INTEGER, "0",
-     "The payload of one eager buffer, at least 2k; 0 suits it to the provider", 0, 1 << 20},
+     "The payload of one eager buffer, at least 2k; 0 suits it to the provider", 0, largest_send_size},
     {"btl_ofi_receive_buffers", SHUNT_PARAMETER_INTEGER, "0",
      "Eager buffers for receiving, per domain, shared by all peers; 0 for 2 MiB of them", 0, 1 << 16},
     {"btl_ofi_credits", SHUNT_PARAMETER_INTEGER, "64", "The most fragments that one peer may have on their way here",

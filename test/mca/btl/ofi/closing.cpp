@@ -1,5 +1,5 @@
 // What a close costs other connections, and what cannot reach a new one. Three instances of the plugin run in this
-// process, on the tcp provider, and each makes progress and sees time pass only when a test says so.
+// process, on strict_fabric.c, and each makes progress and sees time pass only when a test says so.
 #include <csignal>
 #include <deque>
 #include <functional>
@@ -28,8 +28,7 @@ const shunt_btl_component& load_plugin() {
     const shunt_component& component = open_plugin(std::string(prefix) + "/stage/lib/shunt/mca_btl_ofi.so");
     for (std::size_t i = 0; i < component.parameter_count; ++i) declare_parameter(component.parameters[i]);
     declare_parameter({"btl", SHUNT_PARAMETER_TEXT, "", ""});
-    override_parameter("btl_ofi_provider_include", "tcp");
-    override_parameter("btl_ofi_if_include", "lo");
+    override_parameter("btl_ofi_provider_include", "lenient");
     return reinterpret_cast<const shunt_btl_component&>(component);
 }
 

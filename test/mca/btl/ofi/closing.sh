@@ -5,4 +5,4 @@ source "$(dirname "$0")/../../../support/common.sh"
 # shellcheck source=test/mca/btl/ofi/support.sh
 source "$(dirname "$0")/support.sh"
 
-"$SHUNT_BUILD/test/mca/btl/ofi/closing" "$@"
+as_provider lenient "$SHUNT_BUILD/test/mca/btl/ofi/closing" "$@"

@@ -11,13 +11,16 @@ check() {
     cat "$scratch/out"
 }
 
-# On an overloaded machine one descriptor can outlast the provider, which does not close a connection that it has half
-# accepted. So descriptors are counted only on request.
+# On an overloaded machine the BTL checks a slow peer's link by a TCP connection. If the peer's provider has accepted
+# that, it does not close it with its endpoint. So descriptors are counted only on request.
 skipped=(--skip leaks)
 [[ -z ${OFI_ALL_SCENARIOS:-} ]] || skipped=()
 check --pause 0.4 "${skipped[@]}" --mca btl_ofi_provider_include tcp --mca btl_ofi_if_include lo
 expect '^ofi:lo, between two processes' "$scratch/out"
-expect 'ok +read' "$scratch/out"
+# Before that release, closing in the middle of a read could crash the provider.
+reads=skip
+! pkg-config --atleast-version=1.18 libfabric || reads=ok
+expect "$reads +read" "$scratch/out"
 expect 'ok +wake-ups' "$scratch/out"
 
 # check_as PROVIDER SCENARIOS

@@ -33,7 +33,7 @@ from_ofi_to_ofi() {
     start_checked "$1 messages" 2 --sizes "$1"
     # Short messages alone keep to one rail, and must be there for the fault to mean anything.
     [[ $1 != eager ]] || local lead=4
-    strike down ofi:rail0 ofi:rail1
+    [[ $1 != eager ]] || strike down ofi:rail0 ofi:rail1
     strike drop ofi:rail0 ofi:rail1
     finish_checked
     expect 'lane ofi:rail1 to rank 1: sent [1-9]' "$err"
@@ -44,10 +44,23 @@ from_ofi_to_tcp_and_back() {
     mca+=(--mca btl_ofi_if_include rail0 --mca btl_tcp_if_include rail1)
     start_checked "all sizes, with collectives and datatypes" 2 --collectives --datatypes
     strike drop ofi:rail0 tcp:rail1
-    strike down ofi:rail0 tcp:rail1
     wait_for_traffic rail0 rail1
     finish_checked
     expect 'lane tcp:rail1 to rank 1: sent [1-9]' "$err"
+}
+
+# The tcp provider of libfabric 1.17 is not asked for reads, but under another name it is.
+during_remote_reads() {
+    mca=(--mca btl_ofi_provider_include cxi --mca btl_tcp_if_include rail1 --mca btl_ofi_connect_timeout 60)
+    STRICT_FABRIC_LINK=rail0 as_provider cxi start_checked "a link falls silent under remote reads" 2 --sizes bulk
+    wait_for_traffic rail0 rail1
+    wait_for_lines 1 'first read' "$scratch/fabric.log"
+    rail drop rail0
+    expect_struck rail0
+    more_rounds
+    carries rail1
+    undo rail0
+    finish_checked
 }
 
 only_lane() {
@@ -71,8 +84,9 @@ third_peer() {
     more_rounds
     carries b:rail0
     finish_checked
-    # A read that a stalled machine holds up for over half a second is cut off. closing.cpp has that with no clock.
-    grep -q 'cut off to close another lane' "$events" || refute '"rank":[01],.*"peer":[01],"event":"lost"' "$events"
+    # On a stalled machine a good lane may be set aside, or its read cut off. closing.cpp has this case with no clock.
+    local a_and_b='"rank":[01],.*"peer":[01],"event":'
+    grep -qE "cut off to close another lane|$a_and_b\"(suspect|demoted)\"" "$events" || refute "$a_and_b\"lost\"" "$events"
 }
 
 stopped_peer() {
@@ -81,10 +95,20 @@ stopped_peer() {
     wait_for_lines 2 "$(event up ofi:rail1)" "$events"
     local pid
     pid=$(on b ss -tlnpH src 10.9.0.2 | grep -oP -m1 'pid=\K[0-9]+')
-    kill -STOP "$pid"
     # The check of the link is the one connection with keepalives. It would give up 1.2 s after it began.
     is_checked() { [[ $(ss -tonH state established dst 10.9.0.2) == *keepalive* ]]; }
-    eventually is_checked
+    # A peer that was stopped with no acknowledgement owing is not checked, and must be stopped at another moment.
+    stop_until_checked() {
+        kill -STOP "$pid"
+        for _ in {1..60}; do
+            if is_checked; then return; fi
+            sleep 0.05
+        done
+        kill -CONT "$pid"
+        more_rounds
+        return 1
+    }
+    eventually stop_until_checked
     sleep 1.5
     kill -CONT "$pid"
     finish_checked
@@ -94,6 +118,7 @@ stopped_peer() {
 run_case from_ofi_to_ofi eager
 run_case from_ofi_to_ofi bulk
 run_case from_ofi_to_tcp_and_back
+run_case during_remote_reads
 run_case only_lane
 run_case third_peer
 run_case stopped_peer

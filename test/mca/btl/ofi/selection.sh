@@ -91,10 +91,15 @@ echo "With no second endpoint, long messages are copied"
 as_provider one-endpoint succeeds here --mca btl self,ofi --mca btl_ofi_provider_include one-endpoint
 expect 'long messages are copied, which is slower: cannot open an endpoint' "$said"
 
+echo "A read that the provider gives up, with no word of which it was, is made again"
+as_provider efa succeeds here --mca btl self,ofi --mca btl_ofi_provider_include efa -x STRICT_FABRIC_LOSE_READ=1
+expect 'lost a read' "$scratch/fabric.log"
+
 echo "A send that fails, or that vanishes, costs only a replay"
+# The fortieth comes after the lane has opened, however many probes a slow start takes.
 short_job+=(--rounds 10 --sizes mixed --datatypes)
 faulty=(--mca btl "self,ofi" --mca btl_ofi_provider_include every-mode --mca bml_event_log "$scratch/events")
-as_provider every-mode succeeds here "${faulty[@]}" -x STRICT_FABRIC_FAIL=12
+as_provider every-mode succeeds here "${faulty[@]}" -x STRICT_FABRIC_FAIL=40
 expect '"lost".*send: No route to host, provider.s code 15' "$scratch/events"
-as_provider every-mode succeeds here "${faulty[@]}" -x STRICT_FABRIC_LOSE=12
+as_provider every-mode succeeds here "${faulty[@]}" -x STRICT_FABRIC_LOSE=40
 expect '"lost".*the provider has lost a message' "$scratch/events"

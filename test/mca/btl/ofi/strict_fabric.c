@@ -6,7 +6,9 @@
  *   STRICT_FABRIC_LINK      the network interface to run over, by default lo
  *   STRICT_FABRIC_LOG       a file that gets a line when this is loaded, at the first read, and as a domain closes
  *   STRICT_FABRIC_LOSE      the number of a send from which on the next long one vanishes, though it seems to succeed
- *   STRICT_FABRIC_FAIL      the number of a send from which on the next with a completion fails */
+ *   STRICT_FABRIC_FAIL      the number of a send from which on the next with a completion fails
+ *   STRICT_FABRIC_LOSE_READ if 1, the first read never ends, and only the event queue tells of it, as can happen on efa
+ */
 #include <dlfcn.h>
 #include <netinet/in.h>
 #include <rdma/fabric.h>
@@ -40,6 +42,7 @@ static const struct Provider {
         {"efa", 0, BASIC | FI_MR_LOCAL, 8, 32, 4096, 1U << 31, false, true, 500},
         {"opx", FI_CONTEXT2 | FI_ASYNC_IOV, 0, 2, 16, 16, 1U << 31, false, true, 500},
         {"psm3", FI_CONTEXT, 0, 8, 32, 64, 1U << 31, false, true, 500},
+        {"lenient", 0, 0, 8, 8, 64, 1U << 31, true, true, 500},
         {"every-mode", FI_CONTEXT2, ALL, 8, 112, 0, 1U << 31, true, true, 500},
         {"no-reads", FI_CONTEXT, FI_MR_LOCAL, 8, 8, 32, 4096, false, false, 500},
         {"one-endpoint", 0, 0, 8, 8, 64, 1U << 31, true, true, 1},
@@ -62,6 +65,7 @@ static struct {
     struct fi_ops_mr registration;
     struct fi_ops_av vector;
     struct fi_ops_cq queue;
+    struct fi_ops_eq events;
     struct fi_ops_cm naming;
     struct fi_ops_tagged tagged;
     struct fi_ops_rma rma;
@@ -84,6 +88,7 @@ static struct Operation {
     void* context;
     struct fid_ep* endpoint;
     struct Region* region;
+    bool is_read;
 } operations[MOST];
 
 static long sends, refusals, reads, swaps, send_to_lose, send_to_fail;
@@ -91,6 +96,12 @@ static int open_domains, open_endpoints, open_regions;
 static struct fid_ep* has_sent_to[MOST];
 static void* failed_context;
 static struct fid_cq* first_queue; /* that of the endpoint for messages */
+static struct fid* newest_events;  /* the event queue of the newest endpoint, which is the one for reads */
+static struct fid* failed_events;
+
+static bool is_provider(const char* name) {
+    return strcmp(provider->name, name) == 0;
+}
 
 static bool has_mode(int mr_mode) {
     return (provider->mr_mode & mr_mode) != 0;
@@ -205,7 +216,7 @@ static ssize_t posted(ssize_t result, struct fid_ep* endpoint, const void* data,
         REQUIRE(!has_mode(FI_MR_ENDPOINT) || region->endpoint == &endpoint->fid);
     }
     if (result != 0) return result;
-    *operation_of(NULL) = (struct Operation){context, endpoint, region};
+    *operation_of(NULL) = (struct Operation){context, endpoint, region, access == FI_READ};
     memset(context, SCRIBBLE, context_bytes());
     return 0;
 }
@@ -220,7 +231,7 @@ static void finished(void* context) {
 /* A provider may always say "again". */
 static bool is_full(void) {
     static unsigned calls;
-    return ++calls % 13 == 0 && ++refusals;
+    return ++calls % 13 == 0 && !is_provider("lenient") && ++refusals;
 }
 
 /* The real provider says "again" for ever to a peer that has gone, where an adapter would give up. Its queues are never
@@ -262,6 +273,12 @@ static ssize_t read_remote(struct fid_ep* endpoint, void* data, size_t length, v
     REQUIRE(provider->has_reads);
     if (has_mode(FI_MR_VIRT_ADDR)) address -= key & ((1ULL << ADDRESS_BITS) - 1);
     REQUIRE(address < provider->largest_message);
+    if (reads == 0 && number_in("STRICT_FABRIC_LOSE_READ")) {
+        ++reads;
+        failed_events = newest_events;
+        log_line("lost a read");
+        return posted(0, endpoint, data, length, descriptor, FI_READ, context);
+    }
     const ssize_t result =
         is_full() ? -FI_EAGAIN : real.rma.read(endpoint, data, length, NULL, from, address, key, context);
     if (result == 0 && reads++ == 0) log_line("first read");
@@ -294,6 +311,13 @@ static ssize_t read_failure(struct fid_cq* queue, struct fi_cq_err_entry* entry,
     return result;
 }
 
+static ssize_t read_event_failure(struct fid_eq* queue, struct fi_eq_err_entry* entry, uint64_t flags) {
+    if (&queue->fid != failed_events) return real.events.readerr(queue, entry, flags);
+    failed_events = NULL;
+    *entry = (struct fi_eq_err_entry){.err = FI_EHOSTUNREACH, .prov_errno = 15};
+    return sizeof *entry;
+}
+
 /* Names. Ours are the port, the IP address and padding, so that they mean nothing as socket addresses. */
 
 static int get_name(struct fid* endpoint, void* name, size_t* length) {
@@ -317,18 +341,41 @@ static int insert_name(struct fid_av* vector, const void* name, size_t count, fi
 
 /* Opening and closing */
 
+static int bind_endpoint(struct fid* endpoint, struct fid* object, uint64_t flags) {
+    if (object->fclass != FI_CLASS_EQ) return real.endpoint_fid.bind(endpoint, object, flags);
+    newest_events = object;
+    TAKE_OVER(((struct fid_eq*)object)->ops, events);
+    strict.events.readerr = read_event_failure;
+    return 0;
+}
+
+/* efa aborts at a failure that it has no event queue to report to. */
+static int control_endpoint(struct fid* endpoint, int command, void* argument) {
+    REQUIRE(command != FI_ENABLE || newest_events || !is_provider("efa"));
+    return real.endpoint_fid.control(endpoint, command, argument);
+}
+
+/* Up to libfabric 1.17, the real provider crashes if it is closed in the middle of a read's data. Left open, it makes
+ * no more progress, which is as good. The tests on "lenient" control progress, and never close at such a moment. */
 static int close_endpoint(struct fid* endpoint) {
+    bool is_reading = false;
     for (int i = 0; i < MOST; ++i) {
         REQUIRE(regions[i].endpoint != endpoint);
         if (has_sent_to[i] == (struct fid_ep*)endpoint) has_sent_to[i] = NULL;
-        if (operations[i].endpoint == (struct fid_ep*)endpoint) operations[i] = (struct Operation){0};
+        if (operations[i].endpoint != (struct fid_ep*)endpoint) continue;
+        is_reading |= operations[i].is_read;
+        operations[i] = (struct Operation){0};
     }
     --open_endpoints;
+    if (is_reading && real.version() < FI_VERSION(1, 18) && !is_provider("lenient")) return 0;
     return real.endpoint_fid.close(endpoint);
 }
 
 static int open_endpoint(struct fid_domain* domain, struct fi_info* info, struct fid_ep** out, void* context) {
     REQUIRE(info->mode == provider->mode);
+    /* Up to libfabric 2.0, opx would not complete reads. */
+    REQUIRE((info->tx_attr->op_flags & FI_COMPLETION) != 0 || !is_provider("opx"));
+    newest_events = NULL;
     if (open_endpoints == provider->endpoints) return -FI_EBUSY;
     const int result = real.domain.endpoint(domain, real.info, out, context);
     if (result != 0) return result;
@@ -336,6 +383,8 @@ static int open_endpoint(struct fid_domain* domain, struct fi_info* info, struct
     TAKE_OVER((*out)->cm, naming);
     TAKE_OVER((*out)->tagged, tagged);
     TAKE_OVER((*out)->rma, rma);
+    strict.endpoint_fid.bind = bind_endpoint;
+    strict.endpoint_fid.control = control_endpoint;
     strict.endpoint_fid.close = close_endpoint;
     strict.naming.getname = get_name;
     /* Any other way to move data would go unchecked, and so is left null. */
@@ -430,6 +479,7 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
     info->domain_attr->cq_data_size = 0;
     info->ep_attr->protocol = FI_PROTO_UNSPEC;
     info->ep_attr->max_msg_size = provider->largest_message;
+    info->tx_attr->op_flags = hints->tx_attr->op_flags;
     info->tx_attr->inject_size = provider->inject_bytes;
     info->rx_attr->size = 48;
     return 0;
