@@ -32,7 +32,7 @@ if ((${#processors[@]} == 2)); then
     HWLOC_THISSYSTEM=1 HWLOC_SYNTHETIC="numa:$((processors[1] + 1)) l3:1(size=262144) core:1 pu:1" \
         run '[coll-sm],*allgathers*,all-to-alls*,broadcasts*,*barrier before*,*same bits*' -n 5 "${at_once[@]}" \
         bash -c 'exec taskset -c "$((PMIX_RANK % 2 ? $2 : $1))" "${@:3}"' - "${processors[@]}"
-    expect 'share memory, with pieces of 32768 bytes and groups 0,2,4 1,3$' "$output"
+    expect 'share memory, with pieces of 32768 bytes and groups 0,2,4 1,3 ' "$output"
 else
     echo "SKIP: the case of two NUMA nodes, which needs two processors" >&2
 fi
