@@ -12,9 +12,6 @@
 
 namespace shunt::btl::ofi {
 
-// The size of a message on a provider over TCP: the usual eager limit and its headers.
-constexpr std::size_t socket_message_size = (64 << 10) + 512;
-
 struct Device {
     // Whether the provider keeps a connection to each peer behind its datagrams.
     bool hides_connections() const { return provider.runs_over_tcp || info->ep_attr->protocol == FI_PROTO_RXM; }

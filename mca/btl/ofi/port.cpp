@@ -11,6 +11,8 @@ constexpr unsigned slot_bits = 24;
 constexpr std::size_t overhead = sizeof(Header) + SHUNT_BTL_MAX_HEADER;
 // ofi_rxm and cxi send this much at once, and make a rendezvous of their own for more.
 constexpr std::size_t usual_message_size = 16 << 10;
+// Over TCP. With the provider's header this fills two of the kernel's largest packets, and spills into no third.
+constexpr std::size_t socket_message_size = 126 << 10;
 // Receive buffers are used in turn, so more than a cache holds would only be slower.
 constexpr std::size_t usual_receive_memory = 2 << 20;
 constexpr std::uint32_t assumed_speed = 1000;

@@ -86,7 +86,8 @@ third_peer() {
     finish_checked
     # On a stalled machine a good lane may be set aside, or its read cut off. closing.cpp has this case with no clock.
     local a_and_b='"rank":[01],.*"peer":[01],"event":'
-    grep -qE "cut off to close another lane|$a_and_b\"(suspect|demoted)\"" "$events" || refute "$a_and_b\"lost\"" "$events"
+    grep -qE "cut off to close another lane|$a_and_b\"(suspect|demoted)\"" "$events" ||
+        refute "$a_and_b\"lost\"" "$events"
 }
 
 stopped_peer() {
