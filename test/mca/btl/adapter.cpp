@@ -59,7 +59,8 @@ std::string last_words(Scripted& btl) {
 TEST_CASE("an exception within a BTL ends the process with its text, and does not reach the host", "[adapter]") {
     Scripted btl;
     btl.during_progress = [] { throw Error(Status::failed, "the device caught fire"); };
-    CHECK(last_words(btl) == "shunt: cannot go on moving messages: the device caught fire\n");
+    // An emulator adds a line of its own about the signal.
+    CHECK(last_words(btl).starts_with("shunt: cannot go on moving messages: the device caught fire\n"));
 }
 
 TEST_CASE("connect reports a lack of memory as the contract says", "[adapter]") {

@@ -1,5 +1,6 @@
 // Many instances of sm in one thread, so that the test chooses who runs when.
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <random>
 
 #include "framework/util/descriptor.hpp"
+#include "framework/util/mapping.hpp"
 #include "test/mca/btl/sm/node.hpp"
 #include "test/support/catch.hpp"
 
@@ -17,6 +19,15 @@ using namespace shunt;
 using namespace shunt::test::sm;
 
 constexpr std::size_t longest = 4096; // with the smallest ring
+
+// qemu-user ignores the request, and reports success.
+bool pages_can_be_given_back() {
+    const auto page = static_cast<std::size_t>(getpagesize());
+    const Mapping memory = Mapping::shared(create_shared_memory("probe", page), page);
+    REQUIRE(memory);
+    *memory.base() = std::byte{1};
+    return madvise(memory.base(), page, MADV_REMOVE) == 0 && *memory.base() == std::byte{0};
+}
 
 void run_all(std::deque<Node>& nodes, int rounds, Nanos each = 0) {
     for (int round = 0; round < rounds; ++round) {
@@ -185,7 +196,10 @@ TEST_CASE("sm's memory follows the peers that have unread data", "[sm]") {
     }
     CHECK(segment_bytes() > peers * ring_size);
     run_all(star.nodes, 5, second);
-    CHECK(segment_bytes() < at_start + peers * ring_size / 2);
+    if (pages_can_be_given_back())
+        CHECK(segment_bytes() < at_start + peers * ring_size / 2);
+    else
+        WARN("skipped in part: MADV_REMOVE does nothing here");
     for (const auto& [ours, theirs] : star.links) CHECK((theirs->received == ours->sent && theirs->damaged == 0));
 }
 
