@@ -5,7 +5,7 @@
 build_packages=(autoconf automake g++ libelf-dev libfabric-dev libhwloc-dev libibverbs-dev libisal-dev libltdl-dev libpmix-dev libtool make
     nlohmann-json3-dev pkg-config python3)
 # shellcheck disable=SC2034
-two_host_packages=(iproute2 nftables util-linux)
+two_host_packages=(iproute2 nftables procps util-linux)
 
 # install_packages NAME...: installs those that are missing, through sudo if need be.
 install_packages() {
