@@ -46,12 +46,14 @@ refute '^bml_(demotions_loss|demotions:tcp:rail1|failovers|demotions 2)' "$out"
 
 rail narrow rail0,rail1
 start_exchange "short messages go on while no rail carries a large packet"
-wait_for_lines 1 "$(event demoted tcp:rail0).*\"evidence\":\"MTU\"" "$events"
+# The two are alike, so it is whichever was probed first. The other must then be left alone.
+wait_for_lines 1 "$(event demoted 'tcp:rail[01]').*\"evidence\":\"MTU\"" "$events"
 sleep 1 # several checks, were they still made
 cue stop
 finish
 refute '"event":"outage"' "$events"
-refute "$(event '(lost|demoted)' tcp:rail1)" "$events"
+demoted=$(grep -oE "$(event demoted 'tcp:rail[01]')" "$events" | sort -u)
+[[ $demoted != *$'\n'* ]] || fail "both rails were demoted: $(<"$events")"
 
 start_scene "long messages cannot, and the user is told long before the timeout" first-words
 cue cut

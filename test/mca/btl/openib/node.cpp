@@ -53,7 +53,8 @@ void Node::fill_in_host() {
     };
     parameter_number = [](const shunt_btl_host* host, const char* name) {
         char* suffix = nullptr;
-        const double number = std::strtod(host->parameter_text(host, name), &suffix);
+        const char* text = host->parameter_text(host, name);
+        const double number = std::strtod(std::strcmp(text, "true") == 0 ? "1" : text, &suffix);
         const bool in_seconds = declared(name).type == SHUNT_PARAMETER_SECONDS;
         return static_cast<std::int64_t>(number * (in_seconds ? second : *suffix == 'k' ? 1024 : 1));
     };
