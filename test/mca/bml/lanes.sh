@@ -46,7 +46,7 @@ refute '^bml_(demotions_loss|demotions:tcp:rail1|failovers|demotions 2)' "$out"
 
 rail narrow rail0,rail1
 start_exchange "short messages go on while no rail carries a large packet"
-# The two are alike, so it is whichever was probed first. The other must then be left alone.
+# The two are alike, so it is whichever was probed first. The other must not be demoted too.
 wait_for_lines 1 "$(event demoted 'tcp:rail[01]').*\"evidence\":\"MTU\"" "$events"
 sleep 1 # several checks, were they still made
 cue stop
